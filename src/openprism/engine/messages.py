@@ -1,0 +1,81 @@
+"""What a model is sent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    label: str
+    url: str = field(repr=False)
+    """A `data:` URL, or a web address that the provider fetches."""
+
+    @property
+    def inline(self) -> tuple[str, str] | None:
+        """The media type and base64 data of a `data:` URL."""
+        head, found, data = self.url.partition(";base64,")
+        return (head.removeprefix("data:"), data) if found and head.startswith("data:") else None
+
+
+@dataclass(frozen=True, slots=True)
+class Material:
+    """Something brought along with the question. Models get it fenced, as data."""
+
+    label: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON, as the model wrote it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Echo:
+    """Reasoning and signatures that one provider wants back on the next turn. No other provider gets them."""
+
+    provider: str
+    wire: str
+    data: Any = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    echo: Echo | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Params:
+    """Per-seat parameters. One that is None is not sent."""
+
+    system: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    frequency_penalty: float | None = None
+    think: bool | None = None
+    think_budget: int | None = None
+    response_format: Mapping[str, Any] | None = None
+    """In the Chat Completions shape."""
+
+    def over(self, base: "Params") -> "Params":
+        """These parameters, with the gaps filled from `base`."""
+        own = {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+        return replace(base, **own) if own else base
