@@ -1,0 +1,1 @@
+"""Settings, providers, presets and skills: read once, validated, and passed in."""

@@ -1,0 +1,93 @@
+"""The sections of `config.yaml`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from openprism.config.documents import Section
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+
+
+def _seconds(value: Any) -> Any:
+    """Go's durations, such as `1h30m`. A bare number is seconds."""
+    text = "".join(str(value).lower().split())
+    if text and not _PART.sub("", text):
+        return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    if not re.fullmatch(r"\d+(\.\d+)?", text):
+        raise ValueError("write a duration such as 500ms, 30s, 5m or 1h30m")
+    return text
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+
+
+class Server(Section):
+    addr: str = "127.0.0.1:8080"
+    auth_token: str = Field(default="", repr=False)
+    allowed_hosts: list[str] = Field(default_factory=list)
+    allowed_origins: list[str] = Field(default_factory=list)
+    max_requests: int = Field(default=2000, ge=1)
+    """In flight and queued together."""
+    store_text: bool = False
+
+
+class HealthCheck(Section):
+    enabled: bool = False
+    interval: Seconds = Field(default=30, gt=0)
+    timeout: Seconds = Field(default=10, gt=0)
+    endpoint: str = ""
+    failure_threshold: int = Field(default=3, ge=1)
+
+
+class ProviderEntry(Section):
+    """The rest of its keys are those of `providers.json`."""
+
+    plugin: str = "generic"
+    health_check: HealthCheck = Field(default_factory=HealthCheck)
+
+
+class Presets(Section):
+    dir: str = "presets"
+    items: dict[str, Any] = Field(default_factory=dict)
+
+
+class Fusion(Section):
+    """Zero, like leaving a key out, means OpenPrism's own default."""
+
+    default_timeout: Seconds = 0
+    panel_timeout_per_model: Seconds = 0
+    max_concurrent: int = Field(default=0, ge=0)
+
+
+class Cache(Section):
+    enabled: bool = False
+    max_size: int = Field(default=1000, ge=1)
+    ttl: Seconds = Field(default=300, gt=0)
+
+
+class Rate(Section):
+    rate: float = Field(default=10, gt=0)
+    burst: int = Field(default=20, ge=1)
+
+
+class RateLimit(Section):
+    enabled: bool = False
+    default: Rate = Field(default_factory=Rate)
+    presets: dict[str, Rate] = Field(default_factory=dict)
+
+
+class Log(Section):
+    level: Annotated[Literal["debug", "info", "warn", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+
+class ConfigFile(Section):
+    server: Server = Field(default_factory=Server)
+    providers: dict[str, ProviderEntry] = Field(default_factory=dict, repr=False)
+    presets: Presets = Field(default_factory=Presets)
+    fusion: Fusion = Field(default_factory=Fusion)
+    cache: Cache = Field(default_factory=Cache)
+    rate_limit: RateLimit = Field(default_factory=RateLimit)
+    log: Log = Field(default_factory=Log)

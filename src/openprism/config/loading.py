@@ -1,0 +1,103 @@
+"""Everything that the user has configured, read once."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from openprism.config import paths
+from openprism.config.providers import Provider, providers_from_env
+from openprism.config.settings import PREFIX, Settings, present, read_env_file, read_settings
+from openprism.engine.presets import BUILT_IN, Preset
+from openprism.errors import ConfigError
+
+if TYPE_CHECKING:
+    from openprism.config.yaml_files import YamlFiles
+
+SEARCH_VARIABLES = ("BRAVE_API_KEY", "BRAVE_SEARCH_API_KEY", "TAVILY_API_KEY", "SEARXNG_URL")
+_OTHER_SECRETS = (*SEARCH_VARIABLES[:3], "OPENCODE_SERVER_PASSWORD", "ANTHROPIC_AUTH_TOKEN", "HF_TOKEN")
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    settings: Settings
+    providers: Mapping[str, Provider]
+    """By lower-case name, the user's own first."""
+    presets: Mapping[str, Preset]
+    home: Path
+    env: Mapping[str, str] = field(repr=False)
+    """`.env` under the real environment."""
+    real_env: Mapping[str, str] = field(repr=False)
+    """The real environment alone, for child processes."""
+    origins: Mapping[str, str] = field(repr=False)
+    """Where each variable in `env` came from."""
+    files: tuple[Path, ...] = ()
+    yaml: "YamlFiles | None" = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def cache_folder(self) -> Path:
+        return paths.cache_folder(self.real_env)
+
+    @property
+    def history_file(self) -> Path:
+        return paths.history_file(self.real_env)
+
+    def secrets(self) -> Iterator[str]:
+        for provider in self.providers.values():
+            yield from provider.secrets()
+        yield from (value for name, value in self.env.items() if name in _OTHER_SECRETS or name.endswith("_API_KEY"))
+        yield from (
+            preset.search.api_key for preset in self.presets.values() if preset.search and preset.search.api_key
+        )
+        yield from filter(None, (self.settings.token, self.yaml and self.yaml.file.server.auth_token))
+
+
+def load_config(env: Mapping[str, str] | None = None, config_file: Path | None = None) -> Config:
+    """Read the home folder. `env` stands in for the environment, and `config_file` for the home's `config.yaml`."""
+    real_env = dict(os.environ if env is None else env)
+    home = paths.home(real_env)
+    env_path, providers_path = home / ".env", home / "providers.json"
+    own, real = read_env_file(env_path), present(real_env)
+    merged = own | real
+    origins = dict.fromkeys(own, str(env_path)) | dict.fromkeys(real, "the environment")
+    settings = read_settings(merged, origins)
+    warnings = [
+        f"{env_path}: {name} is not a setting and has no effect. See .env.example for the names."
+        for name in own
+        if name.startswith(PREFIX) and name.removeprefix(PREFIX).lower() not in Settings.model_fields
+    ]
+
+    listed: list[Provider] = []
+    if providers_path.is_file():
+        from openprism.config.providers_file import read_providers
+
+        listed += read_providers(providers_path, merged)
+    yaml = _read_yaml(home, config_file, merged)
+    presets = {preset.name: preset for preset in BUILT_IN}
+    if yaml:
+        listed += yaml.providers
+        presets |= yaml.presets
+        warnings += [*yaml.broken, *yaml.warnings]
+
+    providers: dict[str, Provider] = {}
+    for provider in listed:
+        if providers.setdefault(provider.name.lower(), provider) is not provider:
+            raise ConfigError(f'The provider "{provider.name}" is defined twice in the files of {home}. Keep one.')
+    for provider in sorted(providers_from_env(merged, own), key=lambda provider: provider.ambient):
+        providers.setdefault(provider.name, provider)
+    if yaml and (limit := yaml.file.fusion.max_concurrent):
+        providers = {name: replace(one, max_concurrent=one.max_concurrent or limit) for name, one in providers.items()}
+    files = (*(path for path in (env_path, providers_path) if path.is_file()), *(yaml.read if yaml else ()))
+    return Config(settings, providers, presets, home, merged, real_env, origins, files, yaml, tuple(warnings))
+
+
+def _read_yaml(home: Path, named: Path | None, env: Mapping[str, str]) -> "YamlFiles | None":
+    path = named.absolute() if named else home / "config.yaml"
+    found = bool(named) or path.is_file()
+    if not (found or (home / "presets").is_dir() or (home / "skills").is_dir()):
+        return None
+    from openprism.config.yaml_files import YamlFiles
+
+    return YamlFiles(path.parent, path if found else None, env)

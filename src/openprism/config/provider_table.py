@@ -1,0 +1,99 @@
+"""Every provider's address, key variables and habits. Adding a provider is adding a row."""
+
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+Thinking = Literal["reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs"]
+
+
+class Habits(NamedTuple):
+    name: str
+    base_url: str = ""
+    key_variables: tuple[str, ...] = ()
+    catalogue: str | None = None
+    """Its id on models.dev, where that is not `name`."""
+    hosts: tuple[str, ...] = ()
+    """Endings of other host names that have these habits."""
+    wire: Literal["chat", "anthropic"] = "chat"
+    cap: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    ask_for_usage: bool = True
+    thinking: Thinking = "reasoning_effort"
+    responses: bool = False
+    """It has OpenAI's Responses API, which some of its models need."""
+    spent_codes: frozenset[str] = frozenset()
+    """Error codes that mean waiting will not help."""
+    busy_codes: frozenset[str] = frozenset()
+    """Error codes that are worth a retry, whatever they sound like."""
+
+
+def _codes(*codes: int | str) -> frozenset[str]:
+    return frozenset(map(str, codes))
+
+
+GENERIC = Habits("generic")
+TABLE = (
+    Habits(
+        "alibaba",
+        "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        ("ALIBABA_API_KEY",),
+        hosts=("aliyuncs.com",),
+        thinking="enable_thinking",
+        busy_codes=_codes("insufficient_quota"),
+    ),
+    Habits("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), thinking="reasoning"),
+    Habits("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), cap="max_completion_tokens", responses=True),
+    Habits("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), wire="anthropic"),
+    Habits(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        catalogue="google",
+    ),
+    Habits("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking"),
+    Habits("xai", "https://api.x.ai/v1", ("XAI_API_KEY",)),
+    Habits("mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False),
+    Habits("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    Habits(
+        "moonshot",
+        "https://api.moonshot.ai/v1",
+        ("MOONSHOT_API_KEY",),
+        catalogue="moonshotai",
+        hosts=("moonshot.cn",),
+        thinking="thinking",
+    ),
+    Habits(
+        "zai",
+        "https://api.z.ai/api/paas/v4",
+        ("ZAI_API_KEY", "ZHIPU_API_KEY"),
+        hosts=("bigmodel.cn",),
+        thinking="thinking",
+        spent_codes=_codes(1113, *range(1308, 1312), *range(1313, 1322)),
+        busy_codes=_codes(1302, 1305),
+    ),
+    Habits(
+        "minimax",
+        "https://api.minimax.io/v1",
+        ("MINIMAX_API_KEY",),
+        spent_codes=_codes(1008),
+        busy_codes=_codes(1000, 1001, 1002, 1024, 1033, 1039),
+    ),
+    Habits("together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), "togetherai", hosts=("together.xyz",)),
+    Habits("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
+    Habits("azure", hosts=("openai.azure.com",), cap="max_completion_tokens", responses=True),
+    Habits("ollama", "http://localhost:11434/v1"),
+    Habits("lmstudio", "http://localhost:1234/v1"),
+    Habits("vllm", "http://localhost:8000/v1", thinking="chat_template_kwargs"),
+    Habits("llamacpp", "http://localhost:8080/v1", thinking="chat_template_kwargs"),
+)
+BY_NAME = {row.name: row for row in TABLE}
+KEY_VARIABLES = tuple(name for row in TABLE for name in row.key_variables)
+
+
+def habits_of(name: str, base_url: str) -> Habits:
+    """By host where we know the host, and otherwise by the name that the user gave."""
+    host = f".{urlsplit(base_url).hostname}"
+    for row in TABLE:
+        own = urlsplit(row.base_url).hostname if row.key_variables else None
+        if any(host.endswith(f".{known}") for known in filter(None, (own, *row.hosts))):
+            return row
+    return BY_NAME.get(name.lower(), GENERIC)

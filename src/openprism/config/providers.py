@@ -1,0 +1,87 @@
+"""A provider that can be called directly, and those that come from key variables alone."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from openprism.config.provider_table import TABLE, Habits
+from openprism.errors import ConfigError
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    name: str
+    base_url: str = field(repr=False)
+    habits: Habits
+    origin: str
+    """Where its key, or its entry, is set."""
+    api_key: str | None = field(default=None, repr=False)
+    models: tuple[str, ...] | None = None
+    facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """`Model` fields that the user declared, by model id."""
+    max_concurrent: int | None = None
+    free: bool = False
+    temperature: float | None = None
+    vendor_prefixes: bool = False
+    """Bare model ids get their maker's prefix, as OpenRouter needs."""
+    ambient: bool = False
+    """Its key is merely in the environment: the user did not set it up for OpenPrism."""
+    problem: str | None = None
+    """Why it cannot be called. Only a run that needs it fails."""
+
+    @property
+    def address(self) -> str:
+        """The base URL without any password or query, fit to show."""
+        url = urlsplit(self.base_url)
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+    def url(self, path: str) -> str:
+        base, mark, query = self.base_url.partition("?")
+        return f"{base}{path}{mark}{query}"
+
+    def secrets(self) -> Iterator[str]:
+        yield from filter(None, (self.api_key, urlsplit(self.base_url).password))
+
+
+def clean_url(url: str, where: str, *, versioned: bool = False) -> str:
+    """With `versioned`, a URL that names no API version gets `/v1`."""
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid or " " in parts.netloc:
+        raise ConfigError(
+            f"{where} must be a URL that starts with http:// or https://, such as http://localhost:11434/v1."
+        )
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    if versioned and not any(part[:1] == "v" and part[1:2].isdigit() for part in path.split("/")):
+        path += "/v1"
+    return parts._replace(path=path, fragment="").geturl()
+
+
+def key_problem(key: str | None, where: str) -> str | None:
+    if key and not (key.isascii() and key.isprintable()):
+        return f"The key in {where} holds a character that no key has, such as a curly quote. Paste it again."
+    return None
+
+
+def key_from_env(row: Habits, env: Mapping[str, str]) -> str | None:
+    """The name of the variable that holds this provider's key."""
+    return next((name for name in row.key_variables if name in env), None)
+
+
+def providers_from_env(env: Mapping[str, str], own: Mapping[str, str]) -> Iterator[Provider]:
+    """`own` is the part of `env` that OpenPrism's `.env` sets."""
+    for row in TABLE:
+        if variable := key_from_env(row, env):
+            # A key meant for a proxy must not go to the maker's own address instead.
+            url_variable = f"{row.name.upper()}_BASE_URL"
+            url, problem = row.base_url, key_problem(env[variable], variable)
+            try:
+                url = clean_url(env.get(url_variable, url), url_variable, versioned=row.wire == "anthropic")
+            except ConfigError as error:
+                problem = str(error)
+            ambient = variable not in own and row.name != "alibaba"
+            yield Provider(row.name, url, row, variable, env[variable], ambient=ambient, problem=problem)

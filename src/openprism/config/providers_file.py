@@ -1,0 +1,143 @@
+"""`providers.json`, whose entries `config.yaml` shares."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from openprism.config.paths import read_text
+from openprism.config.provider_table import BY_NAME, habits_of
+from openprism.config.providers import Provider, clean_url, key_from_env, key_problem
+from openprism.engine.families import declared_family
+from openprism.errors import ConfigError
+
+_Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Count = Annotated[int, Field(ge=1)]
+
+
+@with_config(extra="forbid", str_strip_whitespace=True)
+class _ModelEntry(TypedDict):
+    id: Annotated[str, Field(min_length=1)]
+    family: NotRequired[str]
+    input_price: NotRequired[_Price]
+    output_price: NotRequired[_Price]
+    context: NotRequired[_Count]
+    max_output: NotRequired[_Count]
+    images: NotRequired[bool]
+    tools: NotRequired[bool]
+
+
+@with_config(extra="forbid", str_strip_whitespace=True)
+class _Entry(TypedDict, total=False):
+    base_url: str
+    api_key: str
+    api: Literal["chat", "anthropic"]
+    models: list[_ModelEntry]
+    families: dict[str, str]
+    max_concurrent: _Count
+    free: bool
+
+
+_ENTRY = TypeAdapter(_Entry)
+ENTRY_KEYS = tuple(_Entry.__annotations__)
+_SPELLINGS = {key.replace("_", ""): key for key in (*ENTRY_KEYS, *_ModelEntry.__annotations__)}
+
+
+def read_providers(path: Path, env: Mapping[str, str]) -> Iterator[Provider]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise ConfigError(f'{path} has "{key}" twice. Keep one.')
+            if not key.startswith("_"):
+                found[key] = value
+        return found
+
+    try:
+        entries = json.loads(read_text(path).strip(" ").rstrip() or "{}", object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). "
+            'JSON takes straight double quotes and no trailing commas; for a comment, use a key that starts with "_".'
+        ) from None
+    if not isinstance(entries, dict):
+        raise ConfigError(
+            f'{path} must map names to providers: {{"ollama": {{"base_url": "http://localhost:11434/v1"}}}}'
+        )
+    for name, entry in entries.items():
+        yield provider_from(name.strip(), entry, str(path), env)
+
+
+def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *, versioned: bool = False) -> Provider:
+    where = f'{origin}, provider "{name}"'
+    if not name or "/" in name or "," in name or name.lower() == "claude-code":
+        raise ConfigError(f"{where}: a name cannot be empty or claude-code, or hold a slash or a comma. Rename it.")
+    entry = _validated(raw, where)
+    key, problem = entry.get("api_key") or None, None
+    known = BY_NAME.get(name.lower())
+    if "base_url" not in entry:
+        if not (known and known.base_url):
+            raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
+        if not key and known.key_variables:
+            key = f"env:{key_from_env(known, env) or known.key_variables[0]}"
+    url = clean_url(entry.get("base_url", known.base_url if known else ""), f"{where}: base_url")
+    habits = habits_of(name, url)
+    habits = habits._replace(wire=entry.get("api", habits.wire))
+    url = clean_url(url, where, versioned=versioned or habits.wire == "anthropic")
+    if key and key[:4].lower() == "env:":
+        variable = key[4:].strip()
+        key, origin = env.get(variable) or env.get(variable.upper()), variable
+        if not key:
+            problem = (
+                f'The provider "{name}" takes its key from {variable}, which is not set. Set it, or put it in .env.'
+            )
+
+    facts: dict[str, dict[str, Any]] = {
+        model: {"family": family} for model, family in entry.get("families", {}).items()
+    }
+    for model in entry.get("models", ()):
+        facts.setdefault(model["id"], {}).update((fact, value) for fact, value in model.items() if fact != "id")
+    for declared in facts.values():
+        if "family" in declared:
+            declared["family"] = declared_family(declared["family"])
+    return Provider(
+        name,
+        url,
+        habits,
+        origin,
+        key,
+        models=tuple(model["id"] for model in entry["models"]) if entry.get("models") else None,
+        facts=facts,
+        max_concurrent=entry.get("max_concurrent"),
+        free=entry.get("free", False),
+        problem=problem or key_problem(key, origin),
+    )
+
+
+def _validated(raw: object, where: str) -> _Entry:
+    entry = _respelled(raw)
+    if isinstance(entry, dict) and isinstance(entry.get("models"), list):
+        entry["models"] = [{"id": model} if isinstance(model, str) else _respelled(model) for model in entry["models"]]
+    try:
+        return _ENTRY.validate_python(entry)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            keys = ENTRY_KEYS if len(problem["loc"]) == 1 else _ModelEntry.__annotations__
+            raise ConfigError(f'{where}: "{field}" is not a setting. The settings are {", ".join(keys)}.') from None
+        raise ConfigError(f"{where}: {field or 'the entry'} is not valid. {problem['msg']}.") from None
+
+
+def _respelled(raw: object) -> Any:
+    """`baseURL` and `Base-Url` both mean `base_url`, and null means not set."""
+    if not isinstance(raw, dict):
+        return raw
+    return {
+        _SPELLINGS.get("".join(filter(str.isalnum, str(key))).lower(), key): value
+        for key, value in raw.items()
+        if value is not None
+    }

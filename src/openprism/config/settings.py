@@ -1,0 +1,89 @@
+"""The `OPENPRISM_*` variables, from the environment and the home folder's `.env`."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from openprism.config.paths import read_text
+from openprism.errors import ConfigError
+
+PREFIX = "OPENPRISM_"
+_ANY_CASE = BeforeValidator(str.lower)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, validate_default=False)
+
+    backend: Annotated[Literal["opencode", "direct", "local"], _ANY_CASE] | None = None
+    judge_backend: (
+        Annotated[Literal["claude-code", "anthropic-api", "opencode", "direct", "local"], _ANY_CASE] | None
+    ) = None
+    judge_model: str | None = None
+    panel: str | None = None
+    panel_tools: Annotated[Literal["research", "none", "all"], _ANY_CASE] = "research"
+    default_provider: str | None = None
+    min_families: int = Field(default=2, ge=1)
+    strict: bool = False
+    max_panel: int = Field(default=8, ge=1, le=26)  # The judge knows panelists by letter.
+    panel_timeout: float = Field(default=600, gt=0)
+    max_tokens: int = Field(default=16000, ge=1)
+    fast: bool = False
+    max_cost: float | None = Field(default=None, ge=0)
+    history: bool = True
+    catalogue: str = "https://models.dev/api.json"
+    opencode_url: str | None = None
+    opencode_port: int | None = Field(default=None, ge=1, le=65535)
+    opencode_autoserve: bool = True
+    mcp_wait: float | None = Field(default=None, gt=0)
+    sandbox: bool = True
+    verify_timeout: float = Field(default=120, gt=0)
+    verify_memory_mb: int = Field(default=4096, ge=64)
+    token: str | None = Field(default=None, repr=False)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The environment is passed in through `read_settings`, never read behind the caller's back."""
+        return (init_settings,)
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    text = read_text(path)
+    for line in parse_stream(io.StringIO(text)):
+        if line.error or (line.key and line.value is None):
+            raw = line.original.string
+            number = line.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
+            raise ConfigError(f"{path}, line {number}: write it as NAME=value, or start it with # to leave it out.")
+    return present({name.upper(): value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()})
+
+
+def present(env: Mapping[str, str]) -> dict[str, str]:
+    """An empty variable counts as unset."""
+    return {name: value.strip() for name, value in env.items() if value.strip()}
+
+
+def read_settings(env: Mapping[str, str], origins: Mapping[str, str]) -> Settings:
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {name.lower(): value for name, value in env.items()}
+    try:
+        return Settings(**source())
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = f"{PREFIX}{problem['loc'][0]}".upper()
+        raise ConfigError(
+            f"{name}={problem['input']} in {origins.get(name, 'the environment')} is not valid. {problem['msg']}."
+        ) from None
