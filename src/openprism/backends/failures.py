@@ -1,0 +1,149 @@
+"""Turning a provider's many kinds of error into one typed reason and a next step."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+from openprism.config.provider_table import GENERIC, Habits
+from openprism.engine.backend import CallError, Reason
+
+_SPENT = re.compile(
+    r"insufficient[_ ](?:quota|credit|balance|funds)|credit[_ ]balance|spend_limit|billing_(?:hard|error)|arrearage|"
+    r"exceeded_current_quota|(?:hour|week|month) allocated quota|per ?day|can only afford|out of credits"
+)
+_TOO_LONG = re.compile(
+    r"context[_ ](?:length|window|size)|reduce the length|input token count|maximum prompt length|model token limit|"
+    r"range of input length|prompt is too long|request_too_large"
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|(?:invalid|unknown|no such|unsupported|not a valid) model|"
+    r"model\b.{0,120}(?:not (?:be )?found|not exist|decommissioned|is not supported\.?$)"
+)
+_BAD_KEY = re.compile(r"(?:invalid|incorrect)[_ ]api[_ -]?key|api[_ ]key[_ ](?:not valid|invalid)|authentication_error")
+_FILTERED = re.compile(r"content[_ ](?:filter|policy|management)|data_inspection_failed|moderation|flagged")
+_UNSUPPORTED = (
+    r"(?:not support|unsupported|not allowed|not enabled|only supported|requires|no endpoints|unknown variant)"
+)
+_NO_TOOLS = re.compile(
+    rf"tool_use_failed|{_UNSUPPORTED}.{{0,60}}(?:tool|function)|(?:tool|function).{{0,120}}{_UNSUPPORTED}"
+)
+_NO_IMAGES = re.compile(
+    rf"{_UNSUPPORTED}.{{0,60}}(?:image|vision)|(?:image|vision).{{0,60}}{_UNSUPPORTED}|not a multimodal"
+)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+_NEXT_STEP: dict[Reason, str] = {
+    "no_credit": "Add credit or wait for the quota to reset, or choose another provider.",
+    "rate_limited": "Try again later, or set max_concurrent for this provider.",
+    "unknown_model": "Check the id with `openprism models`.",
+    "too_long": "Attach less, or choose a model with a larger window.",
+    "refused": "Reword the question, or choose another model.",
+    "upstream": "Try again, or run `openprism doctor`.",
+}
+
+
+class Complaint(NamedTuple):
+    """What an error body says, wherever in it the provider put that."""
+
+    message: str
+    code: str
+    status: int | None
+    text: str
+    """All of it, in lower case, for matching."""
+
+
+def read_complaint(body: Any) -> Complaint:
+    if isinstance(body, str):
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        page = str(body).strip()
+        message = "a web page, not an API reply" if page.startswith("<") else page
+        return Complaint(message, "", None, message[:4000].lower())
+    error = body.get("error") or body.get("base_resp") or body
+    if not isinstance(error, dict):
+        error = {"message": error, "code": body.get("code")}
+    said = error.get("message") or error.get("status_msg") or error.get("detail") or ""
+    metadata = error.get("metadata")
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    message = " ".join(part if isinstance(part, str) else json.dumps(part) for part in (said, raw) if part)
+    code = str(error.get("code") or error.get("status_code") or "")
+    numbers = (str(error.get("status_code")), code)
+    status = next((int(number) for number in numbers if re.fullmatch(r"[45]\d\d", number)), None)
+    status = status or _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
+    return Complaint(message or code, code, status, f"{json.dumps(error)[:4000]} {message[:2000]}".lower())
+
+
+def classify(
+    who: str,
+    status: int | None,
+    complaint: Complaint,
+    headers: Mapping[str, str] | None = None,
+    *,
+    habits: Habits = GENERIC,
+    key_advice: str = "Check its key.",
+) -> CallError:
+    """`status` is None for an error that came inside a 200."""
+    headers = headers or {}
+    shown = f" {status}" if status else " with an error"
+    rejected = status is not None
+    status = status or complaint.status
+    wait = _wait(headers, complaint.text)
+    reason, transient = _reason(status, complaint, habits, wait)
+    if "x-should-retry" in headers and reason in ("upstream", "rate_limited"):
+        transient = headers["x-should-retry"] == "true"
+    refuses: Literal["tools", "images"] | None = None
+    if not transient and reason in ("upstream", "unknown_model"):
+        refuses = (
+            "images" if _NO_IMAGES.search(complaint.text) else "tools" if _NO_TOOLS.search(complaint.text) else None
+        )
+    step = key_advice if reason == "auth" else _NEXT_STEP[reason]
+    if status == 404 and "model" not in complaint.text:
+        step += " If every model fails so, check base_url, which usually ends in /v1."
+    message = f"{who} answered{shown}: {complaint.message.rstrip('. ') or 'no reason given'}. {step}"
+    return CallError(reason, message, transient=transient, retry_after=wait, refuses=refuses, rejected=rejected)
+
+
+def _reason(status: int | None, complaint: Complaint, habits: Habits, wait: float | None) -> tuple[Reason, bool]:
+    text = complaint.text
+    if complaint.code in habits.busy_codes and not re.search(r"(?:hour|week|month) allocated|free", text):
+        return "rate_limited", True
+    if status == 402 and wait is not None:
+        return "rate_limited", True
+    if status == 402 or complaint.code in habits.spent_codes or (_SPENT.search(text) and status != 401):
+        return "no_credit", False
+    if status == 429:
+        return "rate_limited", True
+    if status == 413 or _TOO_LONG.search(text):
+        return "too_long", False
+    if status in (400, 403, None) and _FILTERED.search(text):
+        return "refused", False
+    if status in (401, 403) or _BAD_KEY.search(text):
+        return "auth", False
+    if status == 404 or (status in (400, 422, None) and _NO_MODEL.search(text)):
+        return "unknown_model", False
+    # 508 is a gateway that found itself in a loop.
+    return "upstream", status is None or status in (408, 409) or (status >= 500 and status != 508)
+
+
+def _wait(headers: Mapping[str, str], text: str) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    in_body = re.search(r'retrydelay\W+(\d+(?:\.\d+)?)s"', text)
+    return float(in_body[1]) if in_body else None

@@ -1,0 +1,50 @@
+"""How many calls one provider gets at once. The rest queue, in order."""
+
+import asyncio
+import math
+from collections import deque
+
+_CALM_SECONDS = 15.0
+
+
+class Gate:
+    def __init__(self, limit: int | None) -> None:
+        self._ceiling = self._limit = float(limit or math.inf)
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._calm_at = 0.0
+        self.active = 0
+
+    async def __aenter__(self) -> None:
+        self._admit()
+        if self.active + 1 <= self._limit and not self._waiting:
+            self.active += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # Admitted and cancelled in the same moment.
+                await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self.active -= 1
+        self._admit()
+
+    def crowded(self) -> None:
+        """A call that is inside got a 429, so the provider takes no more than the others."""
+        self._limit = max(1.0, min(self._limit, self.active - 1))
+        self._calm_at = asyncio.get_running_loop().time() + _CALM_SECONDS
+
+    def accepted(self) -> None:
+        self._limit = min(self._ceiling, self._limit + 1 / self._limit)
+
+    def _admit(self) -> None:
+        if self._limit < self._ceiling and asyncio.get_running_loop().time() > self._calm_at:
+            self._limit = self._ceiling
+        while self._waiting and (self._waiting[0].cancelled() or self.active + 1 <= self._limit):
+            turn = self._waiting.popleft()
+            if not turn.cancelled():
+                self.active += 1
+                turn.set_result(None)
