@@ -1,0 +1,43 @@
+"""Ask a panel of models from different makers, and have a blind judge reconcile their answers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from openprism._version import __version__
+
+if TYPE_CHECKING:
+    from openprism.api import RunFailedError, ask, stream
+    from openprism.config.loading import load_config
+    from openprism.engine import events
+    from openprism.engine.budget import estimate
+    from openprism.engine.request import Request
+    from openprism.engine.results import Reply, Run
+    from openprism.errors import ConfigError, OpenPrismError, UsageError
+    from openprism.prism import Prism
+
+__all__ = [
+    "ConfigError",
+    "OpenPrismError",
+    "Prism",
+    "Reply",
+    "Request",
+    "Run",
+    "RunFailedError",
+    "UsageError",
+    "__version__",
+    "ask",
+    "estimate",
+    "events",
+    "load_config",
+    "stream",
+]
+_MODULES = ("errors", "engine.results", "engine.request", "engine.budget", "engine", "config.loading", "api")
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use: every command starts here, and most need little of this."""
+    if name in __all__:
+        for module in (import_module(f"{__name__}.{path}") for path in _MODULES):
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

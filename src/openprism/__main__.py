@@ -1,0 +1,3 @@
+from openprism.cli import main
+
+main()

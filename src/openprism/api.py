@@ -1,0 +1,53 @@
+"""The Python API: one call that returns a `Run`, and one that yields its events."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from openprism.engine.events import Event
+from openprism.engine.request import Request
+from openprism.engine.results import Mode, Run
+from openprism.errors import OpenPrismError
+from openprism.prism import Prism
+
+
+class Options(TypedDict, total=False):
+    """The command line's options, by the same names."""
+
+    mode: Mode
+    panel: str | Sequence[str]
+    judge: str
+    backend: str
+    files: Sequence[str | Path]
+    dir: str | Path
+    web: bool
+    continue_from: str
+    verify: str
+    target: str
+    fast: bool
+    max_cost: float
+
+
+class RunFailedError(OpenPrismError):
+    """No panelist answered, or strict mode refused to judge. `run` holds whatever was paid for."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.error)
+        self.run = run
+
+
+async def ask(question: str, **options: Unpack[Options]) -> Run:
+    """Ask the panel. If no judge finished, `status` is `unjudged` and the answer is the panel's own."""
+    async with Prism() as prism:
+        run = await prism.run(Request(question, **options))
+    if run.status in ("failed", "refused"):
+        raise RunFailedError(run)
+    return run
+
+
+async def stream(question: str, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
+    """Yield the run's events. The `AnswerText` ones join to its answer, and `Finished` holds the `Run`."""
+    async with Prism() as prism, aclosing(prism.events(Request(question, streamed=True, **options))) as events:
+        async for event in events:
+            yield event

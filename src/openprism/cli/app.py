@@ -1,0 +1,80 @@
+"""Choosing the subcommand. Only the one that runs is imported."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from openprism._version import __version__
+from openprism.cli.output import say
+from openprism.errors import OpenPrismError
+
+# Each command is the function of its own name in its module.
+COMMANDS = {
+    "ask": "ask",
+    "models": "models",
+    "doctor": "doctor",
+    "init": "init",
+    "runs": "runs",
+    "show": "runs",
+    "rejudge": "ask",
+    "forget": "runs",
+    "eval": "eval",
+    "serve": "serve",
+}
+_ROOT_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+_HELP = """Ask a panel of models from different makers, and have a blind judge reconcile their answers.
+
+\b
+Examples:
+  openprism "Is SQLite safe on NFS?"
+  git diff | openprism "Review this"
+  openprism -c "Expand on the second point"
+  openprism -f src --mode code --verify "pytest -q" "Fix the date parser"
+  openprism --bakeoff openai/MODEL deepseek/MODEL "Explain CRDTs"
+  openprism --list
+
+`openprism QUESTION` is short for `openprism ask QUESTION`. Its options (--panel, --judge, --json, --fast,
+--max-cost, --dry-run and more) are under `openprism ask --help`.
+"""
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"openprism {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def dispatch(arguments: list[str]) -> None:
+    named = bool(arguments) and arguments[0] in COMMANDS
+    if "--list" in arguments[:3] and not named and "--" not in arguments:
+        arguments = ["models", *(argument for argument in arguments if argument != "--list")]
+    elif not arguments and sys.stdin and sys.stdin.isatty():
+        arguments = ["--help"]
+    elif not named and not (arguments and arguments[0] in _ROOT_OPTIONS):
+        arguments = ["ask", *arguments]
+
+    app = typer.Typer(
+        help=_HELP,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "obj": {"named": named}},
+    )
+    app.callback()(_root)
+    listing = arguments[0] in ("--help", "-h") or "_OPENPRISM_COMPLETE" in os.environ
+    for name, module in COMMANDS.items():
+        if listing or name == arguments[0] or (name == "ask" and arguments[0] in _ROOT_OPTIONS[3:]):
+            app.command(name)(getattr(import_module(f"openprism.cli.{module}"), name))
+    try:
+        app(arguments, prog_name="openprism", windows_expand_args=False)
+    except OpenPrismError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)

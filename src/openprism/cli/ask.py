@@ -1,0 +1,155 @@
+"""`openprism ask` and `openprism rejudge`."""
+
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from openprism.cli.output import say
+from openprism.errors import UsageError
+
+_JUDGE = Annotated[str | None, typer.Option(metavar="REF", help="The judge, as provider/model.")]
+_BACKEND = Annotated[str | None, typer.Option(metavar="B", help="opencode, direct or local.")]
+_JSON = Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")]
+_MAX_COST = Annotated[float | None, typer.Option(metavar="USD", help="Never spend more than this.")]
+_DRY_RUN = Annotated[bool, typer.Option("--dry-run", help="Show seats, size and cost; call no model.")]
+# Words that people try as commands. Asking a panel about one of them would be a waste.
+_COMMAND_WORDS = (
+    "help list ls version status config configure setup install uninstall login logout history update upgrade "
+    "presets providers check mcp server start stop bakeoff continue last"
+)
+
+
+def ask(
+    context: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="QUESTION", help="In quotes, or on stdin.")] = None,
+    mode: Annotated[
+        str, typer.Option(metavar="M", help="research, or code to pick and repair a solution.")
+    ] = "research",
+    panel: Annotated[str | None, typer.Option(metavar="P", help="A preset, auto, or refs with commas.")] = None,
+    judge: _JUDGE = None,
+    backend: _BACKEND = None,
+    bakeoff: Annotated[tuple[str, str] | None, typer.Option(metavar="A B", help="Compare two models.")] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option("--file", "-f", metavar="PATH", help="Attach a file, folder or glob. Repeatable."),
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--dir", metavar="PATH", help="A folder that panelists may read.")
+    ] = None,
+    web: Annotated[bool, typer.Option("--web", help="Keep opencode's web tools on although files are shared.")] = False,
+    latest: Annotated[bool, typer.Option("--continue", "-c", help="Continue this directory's last run.")] = False,
+    continue_from: Annotated[str | None, typer.Option(metavar="RUN", help="Continue that run.")] = None,
+    verify: Annotated[
+        str | None, typer.Option(metavar="CMD", help="Check each solution with this, in a sandbox.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="PATH", help="The file for code that names none.")] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Write the verified solution to your files.")] = False,
+    fast: Annotated[
+        bool | None, typer.Option("--fast/--no-fast", help="Do not wait long for the last panelist.")
+    ] = None,
+    max_cost: _MAX_COST = None,
+    dry_run: _DRY_RUN = False,
+    as_json: _JSON = False,
+    no_stdin: Annotated[bool, typer.Option("--no-stdin", help="Do not read piped input.")] = False,
+) -> None:
+    """Ask the panel a question (the default command).
+
+    \b
+    Examples:
+      openprism "Is SQLite safe on NFS?"
+      openprism -f design.md --panel research-lean --max-cost 0.50 "What will break first?"
+      openprism --mode code --verify "pytest -q" -f src/dates.py "Accept ISO weeks"
+
+    The answer goes to stdout and all else to stderr. Exit codes: 0 answered, 1 failed, 2 bad usage or
+    configuration, 3 refused as strict, 4 no judge finished, 130 interrupted.
+    """
+    question = _question(words or [], named=context.obj["named"])
+    mode = mode.lower()
+    if mode not in ("research", "code"):
+        raise UsageError(f'"{mode}" is not a mode. Choose research or code.')
+    if bakeoff and (panel or mode == "code"):
+        raise UsageError("--bakeoff names its own two models and has no mode. Leave out --panel and --mode.")
+    if latest and continue_from:
+        raise UsageError("Use -c or --continue-from, not both.")
+    if apply and not verify:
+        raise UsageError('--apply writes only verified code. Add --mode code --verify "COMMAND".')
+    piped = {} if no_stdin else _piped(question)
+
+    from openprism.cli.running import run_request
+    from openprism.engine.request import Request
+
+    options: dict[str, Any] = {"question": question, "mode": "bakeoff" if bakeoff else mode, **piped}
+    request = Request(
+        panel=bakeoff or panel,
+        judge=judge,
+        backend=backend,
+        files=file or (),
+        dir=folder,
+        web=web,
+        continue_from="." if latest else continue_from,
+        verify=verify,
+        target=target,
+        fast=fast,
+        max_cost=max_cost,
+        **options,
+    )
+    run = run_request(request, as_json=as_json, dry_run=dry_run)
+    if apply and run:
+        from openprism.cli.applying import apply_run
+
+        apply_run(run, folder or Path.cwd())
+
+
+def rejudge(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")],
+    judge: _JUDGE = None,
+    backend: _BACKEND = None,
+    max_cost: _MAX_COST = None,
+    dry_run: _DRY_RUN = False,
+    as_json: _JSON = False,
+) -> None:
+    """Judge a saved run's answers again, paying for no panel."""
+    from openprism.cli.running import run_request
+    from openprism.engine.request import Request
+
+    run_request(Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost), as_json=as_json, dry_run=dry_run)
+
+
+def _question(words: list[str], *, named: bool) -> str:
+    first = words[0].strip().lower() if words else ""
+    if not named and first.replace("-", "").isalpha():
+        import difflib
+
+        from openprism.cli.app import COMMANDS
+
+        close = difflib.get_close_matches(first, COMMANDS.keys() - {"ask"}, 1, 0.7)
+        if close or first in _COMMAND_WORDS.split():
+            meant = f"Did you mean `openprism {close[0]}`?" if close else "See `openprism --help`."
+            raise UsageError(f'"{words[0]}" is not a command here. {meant} To ask it, use: openprism ask "{words[0]}"')
+    if len(words) > 1:
+        raise UsageError(
+            f"Expected one question and got {len(words)} arguments. Put the question in quotes, "
+            "give each file its own -f (or quote the glob), or see `openprism --help` for the commands."
+        )
+    return words[0] if words else ""
+
+
+def _piped(question: str) -> dict[str, Any]:
+    """The request's fields that stdin fills: material for a question, or else the question."""
+    if sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode):
+        return {}
+    from openprism.evidence.files import Attachments
+
+    say("Reading stdin until it ends (--no-stdin skips it).")
+    read = Attachments(Path.cwd())
+    read.add_stream("stdin", sys.stdin.buffer)
+    for note in read.notes:
+        say(f"Note: {note}")
+    material = [item for item in read.material if item.text.strip()]
+    if material and not question.strip():
+        return {"question": material[0].text}
+    return {"material": material, "images": read.images}

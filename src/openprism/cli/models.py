@@ -1,0 +1,37 @@
+"""`openprism models`."""
+
+from typing import Annotated
+
+import typer
+
+from openprism.cli.output import say, show, show_json, table
+
+
+def models(
+    search: Annotated[str, typer.Argument(metavar="[WORDS]", help="Only refs or families with these words.")] = "",
+    backend: Annotated[str | None, typer.Option(metavar="B", help="opencode, direct or local.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the models as JSON.")] = False,
+) -> None:
+    """List presets and reachable models, with family and price (also: --list)."""
+    from openprism.cli.session import run_async
+    from openprism.engine.summary import price_of
+    from openprism.prism.survey import survey
+
+    found = run_async(lambda prism: survey(prism, search, backend))
+    for trouble in found.troubles:
+        say(f"Warning: {trouble}")
+    if as_json:
+        show_json(
+            [{"ref": model.ref, **{name: getattr(model, name) for name in model.__slots__}} for model in found.models]
+        )
+        return
+    if not search:
+        show("Presets\n" + table([(f"  {name}", seats) for name, seats in found.presets.items()]) + "\n")
+    rows = [
+        (f"  {model.ref}", model.family, price_of(model), f"{model.context:,}" if model.context else "")
+        for model in found.models
+        if model.chat
+    ]
+    show(f"Chat models on the {found.backend} backend: {len(rows):,}")
+    if rows:
+        show(table([("  REF", "FAMILY", "PRICE", "WINDOW"), *rows]))

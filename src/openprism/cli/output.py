@@ -1,0 +1,42 @@
+"""Writing text that came from models, files or the web, so that it stays text."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+
+# Control characters but tab and line feed, and the overrides that make code read in another order than it runs.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    return _CONTROL.sub(_visible, text)
+
+
+def _visible(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return "" if code == 13 else chr(0x2400 + code) if code < 32 else f"\\u{code:04x}"
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(safe(text[: width * 4]).split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def say(text: str) -> None:
+    """To stderr, which takes everything but the result."""
+    print(safe(text), file=sys.stderr, flush=True)
+
+
+def show(text: str, end: str = "\n") -> None:
+    print(safe(text), end=end, flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns. Plain, because a rich table of 9,000 rows takes seconds."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

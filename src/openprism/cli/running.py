@@ -1,0 +1,119 @@
+"""Running one request from the command line, with the view that suits where its output goes."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+
+import typer
+
+from openprism.cli.output import say, show, show_json, table
+from openprism.cli.plain import PlainView
+from openprism.cli.session import run_async
+from openprism.engine.backend import Seat
+from openprism.engine.budget import estimate
+from openprism.engine.events import Event
+from openprism.engine.request import Plan, Request
+from openprism.engine.results import Run
+from openprism.engine.summary import price_of, usd
+from openprism.prism import Prism
+
+EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
+
+
+def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None:
+    """Exits unless the run is answered."""
+    # A screen can start again and JSON comes at the end, but a pipe cannot take text back.
+    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    request = replace(request, streamed=not as_json and not sys.stdout.isatty())
+
+    async def work(prism: Prism) -> Run | None:
+        plan = await prism.plan(request, priced=dry_run)
+        if dry_run:
+            _describe(plan, as_json)
+            return None
+        view = PlainView(as_json)
+        if live:
+            from openprism.cli.live import LiveView
+
+            view = LiveView(as_json)
+        task = asyncio.current_task()
+
+        def listen(event: Event) -> None:
+            try:
+                view(event)
+            except OSError:  # The reader has left, as `head` does, so nothing more should be bought.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                if task and not task.cancelling():
+                    task.cancel()
+
+        with _enter_key(live) as hurry:
+            return await prism.run(plan, listen, hurry)
+
+    run = run_async(work)
+    if run and (code := EXIT_CODES.get(run.status, 1)):
+        raise typer.Exit(code)
+    return run
+
+
+@contextmanager
+def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
+    """An event that Enter sets. The keyboard is read through the terminal, since stdin may have been a pipe."""
+    if sys.platform == "win32" or not live:
+        yield None
+        return
+    import termios
+
+    terminal = sys.stderr.fileno()
+    try:
+        # A background job that touches the terminal is stopped.
+        keyboard = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK) if os.tcgetpgrp(terminal) == os.getpgrp() else None
+    except OSError:
+        keyboard = None
+    if keyboard is None or not sys.stdout.isatty():  # A pager further down the pipe owns the keyboard.
+        yield None
+        return
+    hurry, loop = asyncio.Event(), asyncio.get_running_loop()
+    before, silent = termios.tcgetattr(keyboard), termios.tcgetattr(keyboard)
+    silent[3] &= ~termios.ECHO  # An echoed line feed would shift the live rows.
+
+    def pressed() -> None:
+        loop.remove_reader(keyboard)
+        hurry.set()
+
+    termios.tcsetattr(keyboard, termios.TCSAFLUSH, silent)
+    loop.add_reader(keyboard, pressed)
+    try:
+        yield hurry
+    finally:
+        loop.remove_reader(keyboard)
+        if os.isatty(keyboard):  # It is not, once the terminal has closed.
+            termios.tcsetattr(keyboard, termios.TCSAFLUSH, before)
+        os.close(keyboard)
+
+
+def _describe(plan: Plan, as_json: bool) -> None:
+    outlook = estimate(plan)
+    seats: list[tuple[str, Seat]] = [("panel", seat) for seat in (() if plan.answers else plan.panel)]
+    seats += [("judge", plan.judge)] if plan.judge else []
+    if as_json:
+        rows = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in seats]
+        show_json({"dry_run": True, "seats": rows, **asdict(outlook), "notes": plan.notes})
+        return
+    for note in plan.notes:
+        say(f"Note: {note}")
+    show(table([(role, seat.ref, seat.model.family, price_of(seat.model)) for role, seat in seats]))
+    show(f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.")
+    attached = f", with {len(plan.material) + len(plan.images):,} attached" if plan.material or plan.images else ""
+    show(f"Input: about {outlook.input_tokens:,} tokens for each seat{attached}.")
+    if outlook.unpriced:
+        show(f"Cost: unknown, because no price is known for {', '.join(outlook.unpriced)}.")
+    else:
+        extra = ", plus tool turns" if (plan.tools or plan.access) and plan.max_cost is None else ""
+        show(
+            f"Cost: {usd(outlook.low_usd)} with short answers, up to {usd(outlook.high_usd)} "
+            f"if every seat writes {outlook.output_cap:,} tokens{extra}."
+        )
+    show("No model was called.")

@@ -1,0 +1,115 @@
+"""`openprism runs`, `show` and `forget`."""
+
+import os
+import re
+import shutil
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from openprism.cli import output
+from openprism.cli.output import one_line, say, show_json, table
+from openprism.errors import UsageError
+
+if TYPE_CHECKING:
+    from openprism.history.store import Store
+
+_JSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _store() -> "closing[Store]":
+    from openprism.config.paths import history_file
+    from openprism.history.store import Store
+
+    return closing(Store(history_file(os.environ)))
+
+
+def runs(
+    search: Annotated[list[str] | None, typer.Argument(metavar="[WORDS]", help="In the question or answer.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")] = 20,
+    as_json: _JSON = False,
+) -> None:
+    """List or search saved runs, newest first."""
+    with _store() as store:
+        found = store.recent(limit + 1 if limit else -1, " ".join(search or ()))
+    shown = found[:limit] if limit else found
+    width = max(20, shutil.get_terminal_size((140, 24)).columns - 45)
+    rows = [
+        (
+            run["id"],
+            f"{datetime.fromisoformat(run['created']).astimezone():%Y-%m-%d %H:%M}",
+            {"answered": run["grade"], "running": "unfinished"}.get(run["status"], run["status"]),
+            one_line(run["question"], width),
+        )
+        for run in shown
+    ]
+    if as_json:
+        show_json(shown)
+    elif rows:
+        output.show(table(rows))
+    else:
+        say("No saved run matches." if search else "No run is saved yet.")
+    if len(found) > len(shown):
+        say(f"These are the newest {limit}. For more, use --limit.")
+
+
+def show(
+    name: Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")] = "last",
+    full: Annotated[bool, typer.Option("--full", help="Add every panelist's answer.")] = False,
+    as_json: _JSON = False,
+) -> None:
+    """Print a saved run."""
+    with _store() as store:
+        stored = store.find(name)
+    if as_json:
+        show_json(stored)
+        return
+    from openprism.engine import summary
+    from openprism.engine.analysis import KINDS, points
+    from openprism.history.saved import as_run
+
+    run = as_run(stored)
+    say(f"Question: {run.question if full else one_line(run.question, 300)}")
+    for reply in run.panel:
+        say(summary.reply_line(reply))
+    for kind, text in points(run.analysis) if run.analysis else ():
+        say(f"{KINDS[kind]}: {text}")
+    if run.answer:
+        output.show(run.answer)
+    elif any(reply.ok for reply in run.panel):
+        say(f"It was never judged. `openprism rejudge {run.id}` judges these answers.")
+    if (full or not run.answer) and not run.answer.endswith(drafts := summary.drafts(run.panel)):
+        output.show(f"\n{drafts}")
+    for line in (*(f"Source: {url}" for url in run.sources), *(f"Note: {note}" for note in run.notes)):
+        say(line)
+    say(f"{summary.grade_line(run)}\n{summary.footer(run)}" + (f"\nError: {run.error}" if run.error else ""))
+
+
+def forget(
+    name: Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id, a unique prefix, or `last`.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every run.")] = False,
+    before: Annotated[
+        str | None,
+        typer.Option("--before", "--older-than", metavar="DATE", help="Runs before 2027-01-31, or older than 30d."),
+    ] = None,
+) -> None:
+    """Delete saved runs, leaving no text behind."""
+    if (name is not None) + everything + (before is not None) != 1:
+        raise UsageError("Say what to forget: one RUN, --all, or --before DATE.")
+    with _store() as store:
+        run_id = None if name is None else store.find(name)["id"]
+        count = store.forget(run_id=run_id, before=None if before is None else _moment(before))
+    say(f"Forgot {count:,} {'run' if count == 1 else 'runs'}.")
+
+
+def _moment(text: str) -> str:
+    try:
+        days = re.fullmatch(r"(\d+) ?d(?:ays?)?", text.strip().lower())
+        moment = datetime.now(UTC) - timedelta(days=int(days[1])) if days else datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f'"{text}" is not a date. Write it as 2027-01-31, or as a number of days such as 30d.'
+        ) from None

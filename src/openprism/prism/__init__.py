@@ -1,0 +1,82 @@
+"""The only place that wires configuration, backends, evidence and history to the engine."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import Self
+
+from openprism.config.loading import Config, load_config
+from openprism.engine.events import Event, Finished, Listener, Noted
+from openprism.engine.fusion import fuse
+from openprism.engine.replacing import Redactor
+from openprism.engine.request import Plan, Request
+from openprism.engine.results import Run
+from openprism.history.saved import History, Recorder
+from openprism.net import Http
+from openprism.prism.planning import Planner
+from openprism.prism.roster import Roster
+
+
+class Prism:
+    """Runs requests. One instance serves any number of them at once, on one event loop."""
+
+    def __init__(self, config: Config | None = None, *, long_lived: bool = False) -> None:
+        """`long_lived` picks the HTTP pool that starts later but stays quick under many parallel runs."""
+        self.config = config or load_config()
+        self.redactor = Redactor(self.config.secrets())
+        self.http = Http(long_lived=long_lived)
+        self.roster = Roster(self.config, self.http, self.redactor)
+        self.history = History(self.config.history_file)
+        self._planner = Planner(self.config, self.roster, self.history, self.http, self.redactor)
+
+    async def plan(self, request: Request, *, priced: bool = False) -> Plan:
+        """Look up every name and read every file, calling no model. `priced` waits for prices and windows."""
+        return await self._planner.plan(request, priced=priced)
+
+    async def run(
+        self, request: Request | Plan, listener: Listener | None = None, hurry: asyncio.Event | None = None
+    ) -> Run:
+        """The run, however it ended: see `Run.status`. Only a request that cannot start raises."""
+        plan = await self.plan(request) if isinstance(request, Request) else request
+        tell = listener or (lambda event: None)
+        if not (plan.request.save and self.config.settings.history):
+            return await fuse(plan, tell, self.redactor, hurry)
+        record = Recorder(self.history, plan)
+
+        def emit(event: Event) -> None:
+            record(event)
+            # The end waits for the last write, so that a run that has been reported can be found.
+            if not isinstance(event, Finished) or event.run.status == "interrupted":
+                tell(event)
+
+        run = await fuse(plan, emit, self.redactor, hurry)
+        try:
+            if problem := await record.problem():
+                run = replace(run, notes=(*run.notes, problem))
+                tell(Noted(problem))
+        finally:
+            tell(Finished(run))
+        return run
+
+    async def events(self, request: Request | Plan) -> AsyncGenerator[Event, None]:
+        """The run's events, up to `Finished`. Closing the generator stops the run."""
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = asyncio.create_task(self.run(request, queue.put_nowait))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while event := await queue.get():
+                yield event
+            await task
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+
+    async def aclose(self) -> None:
+        await asyncio.gather(self._planner.aclose(), self.roster.aclose(), self.history.aclose())
+        await self.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

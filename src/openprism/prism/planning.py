@@ -1,0 +1,231 @@
+"""From a `Request` to a `Plan`. Whatever can be checked before the first paid call is checked here."""
+
+import asyncio
+import math
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from openprism.config.loading import SEARCH_VARIABLES, Config
+from openprism.engine.backend import Access, Seat
+from openprism.engine.calling import too_long
+from openprism.engine.presets import Preset, SeatSpec
+from openprism.engine.replacing import Redactor
+from openprism.engine.request import Plan, Request
+from openprism.engine.results import Run
+from openprism.engine.tokens import likely_tokens, text_tokens
+from openprism.errors import UsageError
+from openprism.evidence.files import inside
+from openprism.evidence.secret_files import is_secret
+from openprism.history.saved import History
+from openprism.net import Http
+from openprism.prism.conversation import Conversation, converse
+from openprism.prism.lineup import Lineup, preset_for
+from openprism.prism.roster import Roster
+
+if TYPE_CHECKING:
+    from openprism.evidence.toolbox import Toolbox
+
+_FITS_ANY_WINDOW = 2000
+"""Tokens. A smaller input is not worth a wait to learn each model's window."""
+
+
+class Planner:
+    def __init__(self, config: Config, roster: Roster, history: History, http: Http, redactor: Redactor) -> None:
+        self._config = config
+        self._roster = roster
+        self._history = history
+        self._http = http
+        self._redactor = redactor
+        self._toolbox: Toolbox | None = None
+
+    async def plan(self, request: Request, *, priced: bool) -> Plan:
+        settings = self._config.settings
+        _validate(request)
+        folder = _folder(request)
+        talk = await converse(request, self._history, self._redactor)
+        if talk.rejudged:
+            request = replace(request, mode=talk.rejudged.mode)
+            preset, auto = Preset(talk.rejudged.preset or ""), False
+        else:
+            preset, auto = preset_for(self._config, request, talk.messages)
+        if request.mode == "bakeoff" and not talk.rejudged and len(preset.panel) != 2:
+            raise UsageError("A bake-off compares exactly two models. Name both, as provider/model.")
+        solo = preset.mode == "direct"
+        lineup = Lineup(self._config, self._roster, await self._roster.venue(request.backend), request)
+        judged = request.judged and not solo and (preset.judged or bool(request.judge))
+        panel, judge = await self._seats(lineup, preset, talk.rejudged, request, judged)
+
+        max_cost = settings.max_cost if request.max_cost is None else request.max_cost
+        size = likely_tokens(talk.messages) + sum(text_tokens(item.text) for item in talk.material)
+        if priced or max_cost is not None or size > _FITS_ANY_WINDOW or talk.images:
+            seats = await self._roster.informed([*panel, *filter(None, [judge])])
+            panel, judge = seats[: len(panel)], seats[-1] if judge else None
+
+        # Another sample of the same model is a choice, not a shortfall.
+        one_maker = preset.mode != "fusion" or request.mode == "bakeoff"
+        timing = self._config.yaml.file.fusion if self._config.yaml else None
+        per_model = timing.panel_timeout_per_model if timing else 0
+        plan = Plan(
+            secrets.token_hex(6),
+            request,
+            talk.question,
+            talk.messages,
+            tuple(panel),
+            judge,
+            floor=1 if one_maker else settings.min_families,
+            timeout=per_model or settings.panel_timeout,
+            judge_timeout=2 * per_model or settings.panel_timeout,
+            total_timeout=(timing.default_timeout if timing else 0) or None,
+            max_tokens=settings.max_tokens,
+            solo=solo,
+            strict=settings.strict,
+            fast=request.mode != "bakeoff" and (settings.fast if request.fast is None else request.fast),
+            max_cost=max_cost,
+            material=talk.material,
+            images=talk.images,
+            answers=talk.rejudged.panel if talk.rejudged else request.advice,
+            preset=preset.name or None,
+            parent=talk.parent,
+        )
+        notes = [*talk.notes, *lineup.notes, *_seat_notes(plan, size)]
+        if auto:
+            notes.insert(0, f'auto chose the skill "{preset.name}".')
+        if not plan.answers:
+            plan = await self._equipped(plan, preset, talk, folder, notes)
+        return replace(plan, notes=tuple(dict.fromkeys(map(self._redactor.error, notes))))
+
+    async def _seats(
+        self, lineup: Lineup, preset: Preset, rejudged: Run | None, request: Request, judged: bool
+    ) -> tuple[list[Seat], Seat | None]:
+        panel = asyncio.ensure_future(self._stand_ins(lineup, rejudged) if rejudged else lineup.panel(preset))
+        if not judged:
+            if request.verify or request.mode == "bakeoff" or (request.client_tools and preset.mode != "direct"):
+                panel.cancel()
+                raise UsageError("This request needs a judge, and its preset or options leave the judge out.")
+            seats, judge = await panel, None
+        else:
+            found = await asyncio.gather(panel, lineup.judge(preset, panel), return_exceptions=True)
+            if isinstance(found[0], BaseException):  # The panel's trouble is the one to report first.
+                raise found[0]
+            if isinstance(found[1], BaseException):
+                raise found[1]
+            seats, judge = found[0], found[1]
+        writer = judge or seats[0]
+        if request.client_tools and not writer.backend.abilities.function_calls:
+            raise UsageError(
+                f"A request with tools needs a direct or Anthropic model to hold them, and {writer.ref} is neither. "
+                "Configure a provider with a key, and name one of its models as the judge."
+            )
+        return seats, judge
+
+    async def _stand_ins(self, lineup: Lineup, run: Run) -> list[Seat]:
+        """A saved run's panelists, as far as they can still be reached."""
+        if not any(reply.ok for reply in run.panel):
+            raise UsageError(f"No panelist answered in run {run.id}, so there is nothing to judge. Ask again.")
+        seats = []
+        for reply in run.panel:
+            with suppress(UsageError):
+                seats += await lineup.panel(Preset("", panel=(SeatSpec(reply.model),)))
+        return seats
+
+    async def _equipped(
+        self, plan: Plan, preset: Preset, talk: Conversation, folder: Path | None, notes: list[str]
+    ) -> Plan:
+        """The plan with its evidence sources, panel tools and verifier."""
+        request, level = plan.request, self._config.settings.panel_tools
+        if request.verify:
+            from openprism.evidence.verifier import open_verifier
+
+            project = folder or request.cwd or Path.cwd()
+            plan = replace(plan, verifier=await open_verifier(self._config, project, request.verify, request.target))
+        if preset.search or preset.knowledge:
+            plan = replace(plan, sources=self._tools().sources(preset))
+        if request.mode != "research" or level == "none" or plan.solo:
+            if (folder and not request.verify) or request.web:
+                notes.append(
+                    "Panelists have no tools in this run, so --dir and --web do nothing. Attach files with -f."
+                )
+            return plan
+        worth_tools = (
+            folder
+            or any(name in self._config.env for name in SEARCH_VARIABLES)
+            or any("http://" in text or "https://" in text for text in talk.typed)
+        )
+        if worth_tools and any(seat.backend.abilities.function_calls for seat in plan.panel):
+            plan = replace(plan, tools=self._tools().tools(talk.typed, folder))
+        if not request.remote and any(seat.backend.abilities.own_tools for seat in plan.panel):
+            plan = replace(plan, access=_own_tools(plan, level == "all", talk.private, folder, notes))
+        toolless = [
+            s.ref for s in plan.panel if not (s.backend.abilities.function_calls or s.backend.abilities.own_tools)
+        ]
+        if folder and toolless:
+            notes.append(f"{', '.join(toolless)} cannot read --dir. Attach what matters with -f.")
+        return plan
+
+    def _tools(self) -> "Toolbox":
+        from openprism.evidence.toolbox import Toolbox
+
+        self._toolbox = self._toolbox or Toolbox(self._config, self._http)
+        return self._toolbox
+
+    async def aclose(self) -> None:
+        if self._toolbox:
+            await self._toolbox.aclose()
+
+
+def _validate(request: Request) -> None:
+    if request.mode not in ("research", "code", "bakeoff"):
+        raise UsageError(f'"{request.mode}" is not a mode. Choose research or code.')
+    if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
+        raise UsageError("The cost ceiling must be a number of US dollars, zero or more.")
+    if request.verify is not None and (request.mode != "code" or not request.verify.strip()):
+        raise UsageError('--verify takes a command and needs code mode, as in: --mode code --verify "pytest -q"')
+    if request.target and not request.verify:
+        raise UsageError("--target says where --verify puts the code. Add --verify, or leave --target out.")
+    if request.remote and (request.files or request.dir or request.verify or request.continue_from or request.rejudge):
+        raise UsageError("Files, commands and saved runs are not open to remote callers.")
+
+
+def _folder(request: Request) -> Path | None:
+    if request.dir is None:
+        return None
+    folder = inside((request.cwd or Path.cwd()) / Path(request.dir).expanduser(), request.roots, str(request.dir))
+    if not folder.is_dir():
+        raise UsageError(f"{request.dir} is not a folder. Give --dir a folder, or attach a file with -f.")
+    if is_secret(folder / "any"):
+        raise UsageError(f"{request.dir} is a folder of secrets, so no model may read it.")
+    return folder
+
+
+def _own_tools(plan: Plan, everything: bool, private: bool, folder: Path | None, notes: list[str]) -> Access:
+    if plan.max_cost is not None:
+        notes.append("opencode's tools are off, because its own tool loop cannot be kept under a cost ceiling.")
+        return Access()
+    if everything:
+        notes.append("Warning: OPENPRISM_PANEL_TOOLS=all lets panelists run commands and change files as you.")
+        return Access(web=True, folder=folder, everything=True)
+    # Its fetch goes to any URL, so it could carry out whatever the panelist has read.
+    web = plan.request.web or not (private or folder)
+    if not web:
+        notes.append("opencode's web tools are off, because panelists can see your files. Add --web to allow both.")
+    return Access(web=web, folder=folder)
+
+
+def _seat_notes(plan: Plan, size: int) -> Sequence[str]:
+    seats = () if plan.answers else plan.panel
+    notes = [
+        f"{seat.ref} will not be called. {too_long(size, seat.model.context)}"
+        for seat in seats
+        if seat.model.context and size >= seat.model.context
+    ]
+    if any(seat.model.tiny for seat in (*seats, *filter(None, [plan.judge]))):
+        notes.append("Small local models give weak answers: they show how OpenPrism works, not what it can do.")
+    if plan.judge and any(seat.model == plan.judge.model for seat in plan.panel):
+        notes.append(
+            f"The judge, {plan.judge.ref}, is also a panelist. It sees no names, but may favour its own answer."
+        )
+    return notes

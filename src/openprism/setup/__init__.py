@@ -1,0 +1,1 @@
+"""Host configs (`init`) and health checks (`doctor`)."""

@@ -1,0 +1,61 @@
+"""Real programs for the tests marked `real`, installed once under `.cache/` and never taken from the machine."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+
+from tests.support.world import ROOT
+
+CACHE = ROOT / ".cache" / "programs"
+PROGRAMS = {
+    "opencode1": ("opencode-ai@1.19.5", "opencode"),
+    "opencode2": ("@opencode/cli@2.2.5", "opencode"),
+    "claude": ("@anthropic-ai/claude-code@2.1.358", "claude"),
+    "codex": ("@openai/codex@0.177.4", "codex"),
+    "gemini": ("@google/gemini-cli@0.72.0", "gemini"),
+}
+QUIET = {
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "npm_config_offline": "true",
+}
+"""Keeps the programs off the network."""
+_DOWNLOAD_VARIABLES = ("npm_config_", "pip_", "hf_hub_", "ssl_cert_", "node_extra_ca", "requests_ca", "curl_ca")
+
+
+def download_env(home):
+    """Only what a download needs from the real environment: mirrors, proxies and certificates."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.lower().startswith(_DOWNLOAD_VARIABLES) or name.lower().endswith("_proxy")
+    }
+    return kept | {"HOME": str(home), "PATH": os.environ["PATH"]}
+
+
+def installed(name):
+    """The path of the program, which npm fetches on first use."""
+    package, command = PROGRAMS[name]
+    folder = CACHE / package.replace("/", "-")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            install = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--no-update-notifier", package]
+            subprocess.run(install, env=download_env(folder), check=True, timeout=600)
+            shutil.rmtree(folder / ".npm", ignore_errors=True)
+            (folder / "done").touch()
+    return folder / "node_modules" / ".bin" / command
+
+
+def install_into(world, name):
+    """Put the program, and the node that may launch it, on this world's PATH."""
+    for source in (installed(name), shutil.which("node")):
+        link = world.bin / os.path.basename(source)  # noqa: PTH119
+        link.unlink(missing_ok=True)
+        link.symlink_to(source)
+    world.env |= QUIET
+    return world.bin / PROGRAMS[name][1]
