@@ -58,6 +58,8 @@ class LiveView(PlainView):
                 self._rows[seat].characters += len(text)
             case events.SeatTool(int(seat), name, detail) if self._rows:
                 self._rows[seat].state = f"{name} {detail}"
+            case events.SeatStatus(int(seat), text) if self._rows:
+                self._rows[seat].state = text
             case events.SeatRetrying(int(seat), error, _) if self._rows:
                 self._rows[seat].state, self._rows[seat].characters = f"retrying: {error}", 0
             case events.SeatFinished(int(seat), reply) if self._rows:

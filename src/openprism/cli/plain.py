@@ -29,6 +29,8 @@ class PlainView:
                     self._tell(f"Note: {note}", "yellow")
             case events.SeatTool(seat, name, detail):
                 self.progress(f"{self._names[seat]}: {name} {detail[:200]}")
+            case events.SeatStatus(seat, text):
+                self.progress(f"{self._names[seat]}: {text}")
             case events.SeatRetrying(seat, error, wait):
                 self.progress(f"{self._names[seat]}: trying again in {wait:.1f} s. {error[:200]}")
             case events.SeatFinished(seat, reply) if seat is not None and not self._answering:

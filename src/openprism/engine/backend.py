@@ -102,6 +102,12 @@ class Note(NamedTuple):
     text: str
 
 
+class Status(NamedTuple):
+    """What the backend is doing before the model can start, such as a download."""
+
+    text: str
+
+
 class Usage(NamedTuple):
     """Totals for this call so far; a later one replaces an earlier one. Output includes reasoning."""
 
@@ -120,7 +126,7 @@ class End(NamedTuple):
     answered_by: str | None = None
 
 
-Chunk = Text | Thought | ToolUse | Note | Usage | End
+Chunk = Text | Thought | ToolUse | Note | Status | Usage | End
 
 
 class CallError(OpenPrismError):

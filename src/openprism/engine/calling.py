@@ -8,10 +8,23 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Protocol
 
-from openprism.engine.backend import Access, Call, CallError, End, Note, Reason, Seat, Text, Thought, ToolUse, Usage
+from openprism.engine.backend import (
+    Access,
+    Call,
+    CallError,
+    End,
+    Note,
+    Reason,
+    Seat,
+    Status,
+    Text,
+    Thought,
+    ToolUse,
+    Usage,
+)
 from openprism.engine.budget import MAX_TOOL_TURNS, SMALLEST_ANSWER, Purse, output_cap
 from openprism.engine.context import Context
-from openprism.engine.events import SeatRetrying, SeatText, SeatTool
+from openprism.engine.events import SeatRetrying, SeatStatus, SeatText, SeatTool
 from openprism.engine.messages import Message, ToolCall, ToolSpec
 from openprism.engine.metering import Meter
 from openprism.engine.prompting import fence, new_marker, prompt, without_tool_turns
@@ -239,6 +252,9 @@ class Sitting:
                 async for chunk in chunks:
                     if isinstance(chunk, Note):
                         context.note(chunk.text)
+                        continue
+                    if isinstance(chunk, Status):
+                        context.emit(SeatStatus(index, chunk.text))
                         continue
                     working = True
                     if isinstance(chunk, Text):

@@ -33,6 +33,14 @@ class SeatTool:
 
 
 @dataclass(frozen=True, slots=True)
+class SeatStatus:
+    """The seat is getting ready, as by downloading its model."""
+
+    seat: int | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class SeatRetrying:
     """The seat starts again after `wait` seconds, and its text so far is void."""
 
@@ -95,6 +103,7 @@ Event = (
     Started
     | SeatText
     | SeatTool
+    | SeatStatus
     | SeatRetrying
     | SeatFinished
     | SeatChecked

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from openprism.engine.messages import Image, Material
+from openprism.engine.secret_files import holds_private_key, is_secret
 from openprism.errors import UsageError
-from openprism.evidence.secret_files import holds_private_key, is_secret
 
 MATERIAL_LIMIT = 20_000_000
 """Bytes, over everything that one question brings."""

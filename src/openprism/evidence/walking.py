@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from openprism.evidence.secret_files import is_secret, is_secret_name
+from openprism.engine.secret_files import is_secret, is_secret_name
 
 Kind = Literal["file", "ignored", "secret", "outside link", "folder link", "special", "unreadable"]
 

@@ -16,10 +16,10 @@ from openprism.engine.presets import Preset, SeatSpec
 from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
+from openprism.engine.secret_files import is_secret
 from openprism.engine.tokens import likely_tokens, text_tokens
 from openprism.errors import UsageError
 from openprism.evidence.files import inside
-from openprism.evidence.secret_files import is_secret
 from openprism.history.saved import History
 from openprism.net import Http
 from openprism.prism.conversation import Conversation, converse
