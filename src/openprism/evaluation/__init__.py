@@ -1,0 +1,1 @@
+"""Measuring a panel against its own members, on the user's tasks."""

@@ -1,0 +1,21 @@
+"""What a front asks of an evaluation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """A field that is None takes its value from the settings."""
+
+    file: Path
+    panel: str | None = None
+    judge: str | None = None
+    grader: str | None = None
+    backend: str | None = None
+    self_baseline: bool = False
+    max_cost: float | None = None
+    """For all that this evaluation buys. Saved answers do not count."""
+    jobs: int = 8
+    limit: int | None = None
+    fresh: bool = False
