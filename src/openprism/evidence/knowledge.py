@@ -1,0 +1,185 @@
+"""MCP servers that are asked about the question before the panel starts, over connections kept between runs."""
+
+import asyncio
+import bisect
+import importlib
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import anyio
+
+from openprism.engine.presets import KnowledgeSpec
+from openprism.engine.request import Source
+from openprism.engine.tokens import text_tokens
+from openprism.errors import OpenPrismError
+from openprism.evidence.functions import off_loop, sendable
+from openprism.net import is_loopback
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+_START_SECONDS = 60.0
+"""Longer than a run waits, so that a server that installs itself on first use is there for the next run."""
+_LONGEST_ERROR = 300
+# With no handler at all, Python would print the SDK's tracebacks. The run's note says what went wrong.
+_QUIET = logging.NullHandler()
+
+
+class _Connection:
+    """The SDK's client must be opened and closed by one task, and the run that opened it may end first."""
+
+    def __init__(self, spec: KnowledgeSpec, env: Mapping[str, str]) -> None:
+        self.client: Client | None = None
+        self.schemas: dict[str, Mapping[str, Any]] = {}
+        self.failure: BaseException | None = None
+        self.settled = asyncio.Event()
+        self._stop = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold(spec, env))
+
+    @property
+    def usable(self) -> bool:
+        return not (self._stop.is_set() or self.task.done())
+
+    async def _hold(self, spec: KnowledgeSpec, env: Mapping[str, str]) -> None:
+        try:
+            with self._scope:
+                self._scope.deadline = anyio.current_time() + _START_SECONDS
+                await off_loop(lambda: importlib.import_module("mcp"))
+                async with AsyncExitStack() as stack:
+                    client = await _open(stack, spec, env)
+                    self.schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+                    self._scope.deadline, self.client = float("inf"), client
+                    self.settled.set()
+                    await self._stop.wait()
+        except Exception as error:
+            self.failure = error
+        finally:
+            self.client = None
+            self.settled.set()
+
+    def close(self) -> None:
+        """The SDK shields the ending of a child process from anyio's cancel, but not from asyncio's."""
+        self._stop.set()
+        self._scope.deadline = anyio.current_time() + (1 if self.client else 0)
+
+
+async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, str]) -> "Client":
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    for name in ("mcp", "client"):
+        logging.getLogger(name).addHandler(_QUIET)
+    if spec.url:
+        url = spec.url
+        timeout = httpx2.Timeout(None, connect=15)
+        http = await off_loop(lambda: httpx2.AsyncClient(trust_env=not is_loopback(url), timeout=timeout))
+        transport = streamable_http_client(url, http_client=await stack.enter_async_context(http))
+    else:
+        harmless = {name: env[name] for name in (*DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR") if name in env}
+        server = StdioServerParameters(command=spec.command[0], args=list(spec.command[1:]), env=harmless, cwd=spec.cwd)
+        nowhere = stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115, ASYNC230
+        transport = stdio_client(server, nowhere)
+    return await stack.enter_async_context(Client(transport, validate_tool_results=False))
+
+
+class Knowledge:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._current: dict[object, _Connection] = {}
+        self._open: set[_Connection] = set()
+
+    def source(self, spec: KnowledgeSpec) -> Source:
+        # The rest of a command or a URL may hold a token.
+        server = urlsplit(spec.url).hostname if spec.url else Path(spec.command[0]).name
+        return _Source(f"{spec.tool} ({server})", self, spec)
+
+    def _connection(self, spec: KnowledgeSpec) -> _Connection:
+        key = spec.command, spec.url, spec.cwd
+        if key not in self._current or not self._current[key].usable:
+            self._current[key] = connection = _Connection(spec, self._env)
+            self._open.add(connection)
+            connection.task.add_done_callback(lambda _: self._open.discard(connection))
+        return self._current[key]
+
+    async def ask(self, spec: KnowledgeSpec, question: str, *, again: bool = True) -> str:
+        connection = self._connection(spec)
+        kept = connection.settled.is_set()
+        await connection.settled.wait()
+        advice = "Check server_url." if spec.url else "Run its server_cmd yourself to see why."
+        if connection.client is None:
+            raise OpenPrismError(f"it did not start as an MCP server ({_why(connection.failure)}). {advice}")
+        arguments = _arguments(connection.schemas.get(spec.tool, {}), sendable(question), spec.max_tokens)
+        try:
+            result = await connection.client.call_tool(spec.tool, arguments)
+        except Exception as error:
+            if await _alive(connection):
+                raise _refused(connection, spec, _why(error)) from None
+            connection.close()
+            if kept and again:  # It went away between runs.
+                return await self.ask(spec, question, again=False)
+            raise OpenPrismError(f"the connection was lost ({_why(error)}). {advice}") from None
+        texts = (getattr(getattr(block, "resource", block), "text", "") for block in result.content)
+        text = "\n\n".join(filter(None, texts)) or str(result.structured_content or "")
+        if result.is_error:
+            raise _refused(connection, spec, _why(Exception(text)))
+        return _trimmed(sendable(text), spec.max_tokens)
+
+    async def aclose(self) -> None:
+        for connection in self._open:
+            connection.close()
+        if self._open:
+            await asyncio.wait([connection.task for connection in self._open])
+
+
+@dataclass(frozen=True, slots=True)
+class _Source:
+    name: str
+    knowledge: Knowledge
+    spec: KnowledgeSpec
+
+    async def gather(self, question: str) -> str:
+        return await self.knowledge.ask(self.spec, question)
+
+
+async def _alive(connection: _Connection) -> bool:
+    """Other runs may be using the connection, so one refused call is no reason to end it."""
+    try:
+        return connection.client is not None and bool(await connection.client.list_tools(cache_mode="bypass"))
+    except Exception:
+        return False
+
+
+def _refused(connection: _Connection, spec: KnowledgeSpec, why: str) -> OpenPrismError:
+    tools = "" if spec.tool in connection.schemas else f" Set tool_name to one of: {', '.join(connection.schemas)}."
+    return OpenPrismError(f"the tool failed ({why}).{tools}")
+
+
+def _arguments(schema: Mapping[str, Any], question: str, max_tokens: int) -> dict[str, Any]:
+    """OpenFusion's two arguments, as far as the tool declares them."""
+    declared = schema.get("properties") or ("query", "max_tokens")
+    required = [name for name in schema.get("required") or () if name != "max_tokens"]
+    name = required[0] if "query" not in declared and len(required) == 1 else "query"
+    return {name: question} | ({"max_tokens": max_tokens} if "max_tokens" in declared else {})
+
+
+def _why(error: BaseException | None) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = "no reply in time" if error is None else str(error) or type(error).__name__
+    return " ".join(re.sub(r"https?://\S+", "its URL", text).split())[:_LONGEST_ERROR].rstrip(".")
+
+
+def _trimmed(text: str, max_tokens: int) -> str:
+    sizes = range(min(len(text), 4 * max_tokens + 3) + 1)
+    fits = bisect.bisect_right(sizes, max_tokens, key=lambda size: text_tokens(text[:size])) - 1
+    return text if fits == len(text) else f"{text[:fits]}\n[Shortened to about {max_tokens:,} tokens.]"

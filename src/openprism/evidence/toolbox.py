@@ -1,0 +1,42 @@
+"""What one process keeps for its panels: search throttles, caches and knowledge servers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from openprism.config.loading import Config
+from openprism.engine.presets import Preset
+from openprism.engine.request import Source, Tool
+from openprism.evidence.fetch_guard import Guard
+from openprism.evidence.folder_tools import folder_tools
+from openprism.evidence.knowledge import Knowledge
+from openprism.evidence.links import Links
+from openprism.evidence.web_fetch import Pages, fetch_tool
+from openprism.evidence.web_search import Searcher, SearchSource, search_tool
+from openprism.net import Http
+
+
+class Toolbox:
+    def __init__(self, config: Config, http: Http, guard: Guard | None = None) -> None:
+        self._searcher = Searcher(config.env, http)
+        self._pages = Pages(guard or Guard())
+        self._knowledge = Knowledge(config.real_env)
+
+    def tools(self, typed: Sequence[str], folder: Path | None, sources: Sequence[Source] = ()) -> tuple[Tool, ...]:
+        """One run's tools. It may fetch the URLs in `typed`, and those that a search among its `sources` finds."""
+        searches = [source for source in sources if isinstance(source, SearchSource)]
+        links = Links(typed, [search.found for search in searches])
+        tools: list[Tool] = []
+        if self._searcher.configured:
+            tools.append(search_tool(self._searcher, links))
+        if tools or searches or links.any_typed:
+            tools.append(fetch_tool(self._pages, links))
+        return (*tools, *(folder_tools(folder) if folder else ()))
+
+    def sources(self, preset: Preset) -> tuple[Source, ...]:
+        search = [SearchSource(self._searcher, preset.search)] if preset.search else []
+        return (*search, *map(self._knowledge.source, preset.knowledge))
+
+    async def aclose(self) -> None:
+        await self._searcher.aclose()
+        await self._pages.aclose()
+        await self._knowledge.aclose()
