@@ -1,0 +1,71 @@
+"""Open models on this machine's CPU, from Hugging Face or a folder."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from openprism.backends.local.naming import embedded, named, require_extra
+from openprism.backends.local.process import ModelProcess, environment
+from openprism.backends.local.protocol import Job
+from openprism.backends.wires.think_tags import ThinkTags
+from openprism.config.loading import Config
+from openprism.engine.backend import Abilities, Call, CallError, Chunk, End, Model, Note, Text
+from openprism.engine.prompting import without_tool_turns
+from openprism.engine.replacing import Redactor
+from openprism.errors import NotInstalledError
+from openprism.net import Http
+
+
+class LocalBackend:
+    abilities = Abilities()
+
+    def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
+        self._config = config
+        self._processes: dict[str, ModelProcess] = {}
+
+    async def models(self) -> Sequence[Model]:
+        return list(embedded().values())
+
+    async def find(self, provider: str, model_id: str) -> Model:
+        require_extra()
+        return named(model_id)
+
+    async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
+        try:
+            require_extra()
+        except NotInstalledError as error:
+            raise CallError("upstream", str(error)) from None
+        model, params = call.model, call.params
+        if params.think_budget is not None:
+            yield Note(f"Local models take no think_budget, so only its output limit holds {model.ref}.")
+        job = Job(
+            [{"role": message.role, "content": message.text} for message in without_tool_turns(call.messages)],
+            call.max_tokens,
+            params.temperature,
+            params.frequency_penalty,
+            params.think,
+        )
+        if model.id not in self._processes:
+            self._processes[model.id] = ModelProcess(model.id, environment(self._config), self._share_cores)
+        tags = ThinkTags()
+        async with aclosing(self._processes[model.id].run(job)) as chunks:
+            async for chunk in chunks:
+                if isinstance(chunk, Text) and not tags.passed:
+                    for part in tags.feed(chunk.text):
+                        yield part
+                    continue
+                if isinstance(chunk, End):
+                    for part in tags.finish():
+                        yield part
+                yield chunk
+
+    def _share_cores(self) -> None:
+        """More threads than cores is far slower than fewer, so models at work divide the cores between them."""
+        busy = [process for process in self._processes.values() if process.busy]
+        for process in busy:
+            process.share_with(len(busy))
+
+    async def aclose(self) -> None:
+        for process in self._processes.values():
+            process.stop()
+        for process in self._processes.values():
+            await process.stopped()

@@ -1,0 +1,131 @@
+"""One model in a child process.
+
+A thread could not be stopped in the middle of a download or a prompt, and the libraries would share our terminal.
+"""
+
+import asyncio
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import suppress
+
+from openprism.backends.local.protocol import Failure, Job, Line, Share, decode, encode
+from openprism.config.loading import Config
+from openprism.engine.backend import CallError, Chunk, End, Status
+
+_IDLE_SECONDS = 300
+"""A server gives a model's memory back after this long without a call."""
+_GRACE_SECONDS = 1
+_LONGEST_LINE = 2**24
+_DEFAULTS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_XET": "1",  # Plain HTTP stays in Python, where a signal is handled at once.
+    "GOMP_SPINCOUNT": "3000",  # Threads that spin for long starve one another on a busy machine.
+}
+
+
+def environment(config: Config) -> dict[str, str]:
+    """The user's own, less every key but Hugging Face's."""
+    secrets = set(config.secrets())
+    own = {name: value for name, value in config.real_env.items() if value not in secrets}
+    hub = {name: value for name, value in config.env.items() if name.startswith("HF_")}
+    # A model's config.json can name a kernel, which transformers would fetch from the hub and run.
+    return _DEFAULTS | own | hub | {"USE_HUB_KERNELS": "NO"}
+
+
+class ModelProcess:
+    """Starts on the first job and stays for the next, so that a panelist that judges is loaded once."""
+
+    def __init__(self, model_id: str, env: Mapping[str, str], on_change: Callable[[], None]) -> None:
+        self._model_id = model_id
+        self._env = env
+        self._on_change = on_change
+        self._turn = asyncio.Lock()
+        self._child: Process | None = None
+        self._idle: asyncio.TimerHandle | None = None
+        self._stopping: set[asyncio.Task[None]] = set()
+        self.busy = False
+
+    async def run(self, job: Job) -> AsyncGenerator[Chunk, None]:
+        if self._turn.locked():
+            yield Status("queued")
+        async with self._turn:
+            try:
+                child = await self._started()
+                self.busy = True
+                self._on_change()
+                self._send(job)
+                while not isinstance(line := await self._receive(child), End | Failure):
+                    assert not isinstance(line, Job | Share)
+                    yield line
+            except BaseException:
+                self.stop()
+                raise
+            finally:
+                self.busy = False
+                self._on_change()
+            self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.stop)
+        if isinstance(line, Failure):
+            raise CallError(line.reason, line.message)
+        yield line
+
+    def share_with(self, models: int) -> None:
+        self._send(Share(models))
+
+    def stop(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        child, self._child = self._child, None
+        if child:
+            with suppress(ProcessLookupError):
+                child.terminate()
+            task = asyncio.create_task(_reap(child))
+            self._stopping.add(task)
+            task.add_done_callback(self._stopping.discard)
+
+    async def stopped(self) -> None:
+        await asyncio.gather(*self._stopping)
+
+    async def _started(self) -> Process:
+        if self._idle:
+            self._idle.cancel()
+        if not self._child or self._child.returncode is not None:
+            # -P keeps the working directory, which may be a stranger's repository, off the import path.
+            command = sys.executable, "-P", "-m", f"{__package__}.worker", self._model_id
+            try:
+                self._child = await asyncio.create_subprocess_exec(
+                    *command,
+                    stdin=PIPE,
+                    stdout=PIPE,
+                    stderr=DEVNULL,
+                    env=self._env,
+                    limit=_LONGEST_LINE,
+                    start_new_session=True,  # Ctrl-C is ours to act on.
+                )
+            except OSError as error:
+                raise CallError("upstream", f"Its process could not start: {error}. Try again.") from None
+        return self._child
+
+    def _send(self, line: Line) -> None:
+        if self._child and self._child.stdin and not self._child.stdin.is_closing():
+            self._child.stdin.write(encode(line))
+
+    async def _receive(self, child: Process) -> Line:
+        assert child.stdout
+        data = await child.stdout.readline()
+        if not data.endswith(b"\n"):
+            raise CallError(
+                "upstream",
+                f"Its process ended with code {await child.wait()}, most likely for lack of memory. "
+                "Close other programs, or choose a smaller model.",
+            )
+        return decode(data)
+
+
+async def _reap(child: Process) -> None:
+    try:
+        await asyncio.wait_for(child.communicate(), _GRACE_SECONDS)
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.communicate()

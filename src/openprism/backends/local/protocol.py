@@ -1,0 +1,43 @@
+"""What the backend and a model's process say to each other: one JSON array to a line, its type's name first."""
+
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+from openprism.engine.backend import End, Note, Reason, Status, Text, Usage
+
+
+class Job(NamedTuple):
+    messages: list[dict[str, str]]
+    max_tokens: int
+    temperature: float | None
+    frequency_penalty: float | None
+    think: bool | None
+
+
+class Share(NamedTuple):
+    """This many models are at work, the receiver included."""
+
+    models: int
+
+
+class Failure(NamedTuple):
+    reason: Reason
+    message: str
+
+
+Line = Job | Share | Failure | Text | Note | Status | Usage | End
+Send = Callable[[Line], None]
+_TYPES: dict[str, Callable[..., Line]] = {
+    kind.__name__: kind for kind in (Job, Share, Failure, Text, Note, Status, Usage, End)
+}
+
+
+def encode(line: Line) -> bytes:
+    return json.dumps([type(line).__name__, *line]).encode() + b"\n"
+
+
+def decode(data: bytes) -> Line:
+    name, *fields = json.loads(data)
+    line = _TYPES[name](*fields)
+    return End(line.truncated) if isinstance(line, End) else line
