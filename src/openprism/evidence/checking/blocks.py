@@ -1,0 +1,74 @@
+"""Finding the files in an answer."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from openprism.errors import UsageError
+
+_OPENING = re.compile(r"([ \t]*)(`{3,}(?!.*`)|~{3,})(.*)")
+_PATH = re.compile(r"""(?:^|[\s,:{])path ?= ?(?:"([^"]*)"|'([^']*)'|([^\s}]+))""", re.IGNORECASE)
+_DEFINITION = re.compile(r"\b(?:def|class|function|func|fn|struct|interface) +(\w+)")
+_SHELLS = ("sh", "bash", "zsh", "shell")
+_NOT_CODE = (*_SHELLS, "console", "text", "txt", "plaintext", "output", "diff", "pycon")
+
+
+class SolutionError(UsageError):
+    """The solution cannot be laid over the project."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    language: str
+    path: str | None
+    code: str
+    closed: bool
+
+
+def files_in(answer: str, target: str | None = None, target_text: str = "") -> dict[str, str]:
+    """Contents by path, as written. `target_text` is what the target holds now."""
+    answer = answer.replace("\r\n", "\n")
+    blocks = list(_blocks(answer))
+    chosen = {block.path: block for block in blocks if block.path is not None}
+    if not chosen:
+        if target is None:
+            raise SolutionError("no code block has path=... in its info string, and there is no --target")
+        if not blocks:
+            return {target: answer.rstrip() + "\n"}
+        chosen = {target: _likeliest(blocks, target, target_text)}
+    if cut := next((path for path, block in chosen.items() if not block.closed), None):
+        raise SolutionError(f"the code block for {cut} never ends, so the file is incomplete")
+    return {path: block.code for path, block in chosen.items()}
+
+
+def _blocks(answer: str) -> Iterator[_Block]:
+    lines = iter(answer.split("\n"))
+    for first in lines:
+        if not (opening := _OPENING.fullmatch(first)):
+            continue
+        indent, fence, info = opening.groups()
+        # A fence that is indented further belongs to the code, as in a docstring.
+        closing = re.compile(rf"[ \t]{{0,{len(indent) + 3}}}{fence}{fence[0]}*\s*")
+        code, closed = [], False
+        for line in lines:
+            if closed := bool(closing.fullmatch(line)):
+                break
+            code.append(f"{line.removeprefix(indent)}\n")
+        label = _PATH.search(info)
+        path = "".join(filter(None, label.groups())) if label else None
+        yield _Block("".join(info.lower().split()[:1]), path, "".join(code), closed)
+
+
+def _likeliest(blocks: list[_Block], target: str, target_text: str) -> _Block:
+    """The solution, among the usage examples, commands and outputs that surround it."""
+    suffix = PurePosixPath(target).suffix[1:].lower()
+    fitting = _SHELLS if suffix in _SHELLS else (suffix,)
+    wanted = set(_DEFINITION.findall(target_text))
+
+    def rank(block: _Block) -> tuple[bool, int, bool, int]:
+        defined = {name for name in _DEFINITION.findall(block.code) if not name.lower().startswith("test")}
+        is_code = block.language in fitting or block.language not in _NOT_CODE
+        return is_code, len(defined & wanted), bool(defined), len(block.code)
+
+    return max(blocks, key=rank)

@@ -1,0 +1,64 @@
+"""Where a solution's files go, and what exactly is written there. Checking and applying share these rules."""
+
+import os
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from openprism.engine.replacing import HIDDEN
+from openprism.engine.results import SolutionFile
+from openprism.evidence.checking.blocks import SolutionError
+from openprism.evidence.checking.project import Project, refusal
+
+
+def destination(project: Project, path: str) -> str:
+    """The path from the project's root, with every link followed."""
+    if not path.strip() or not path.isprintable():
+        raise SolutionError(f"{path!r} is not a file name")
+    written = PureWindowsPath(path)  # It knows both kinds of slash, and drives.
+    real = Path(os.path.realpath(project.root / written.as_posix()))
+    if written.anchor or ".." in written.parts or path.startswith("~") or not real.is_relative_to(project.root):
+        raise SolutionError(f"{path} leaves the project")
+    relative = PurePosixPath(real.relative_to(project.root).as_posix())
+    if why := refusal(project, relative) or refusal(project, PurePosixPath(written.as_posix())):
+        raise SolutionError(f"{path} {why}")
+    if os.path.isdir(real) or path.endswith(("/", "\\")):  # noqa: PTH112 (Path.is_dir raises on a long name)
+        raise SolutionError(f"{path} is a folder")
+    return str(relative)
+
+
+def lay_over(project: Project, copy: Path, contents: Mapping[str, str]) -> tuple[SolutionFile, ...]:
+    """Write into the copy, by `destination`. The files that this changed, exactly as they would be applied."""
+    files = []
+    for relative, text in contents.items():
+        path = copy / relative
+        # The project's links may have changed since the copy's were noted.
+        if Path(os.path.realpath(path)) != path:
+            raise SolutionError(f"{relative} leads through a link")
+        try:
+            old = path.read_bytes() if path.exists() else None
+            new = _in_style_of(old or b"", text)
+            if old is not None and old.rstrip() == new.rstrip():
+                continue
+            if new.count(HIDDEN.encode()) > (old or b"").count(HIDDEN.encode()):
+                raise SolutionError(f'{relative} has "{HIDDEN}" where one of your keys was, and would overwrite it')
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(new)
+            if old is None:
+                path.chmod(new_mode(text))
+        except OSError as error:
+            raise SolutionError(f"{relative} cannot be written: {error.strerror}") from None
+        files.append(SolutionFile(relative, new.decode(), project.files.get(relative)))
+    return tuple(files)
+
+
+def new_mode(text: str) -> int:
+    """A block cannot say that a new file is a program, but its first line can."""
+    return 0o755 if text.startswith("#!") else 0o644
+
+
+def _in_style_of(old: bytes, text: str) -> bytes:
+    new = text.encode(errors="replace").removeprefix(BOM_UTF8)
+    if old.count(b"\r\n") * 2 > old.count(b"\n"):
+        new = new.replace(b"\n", b"\r\n")
+    return BOM_UTF8 + new if old.startswith(BOM_UTF8) else new
