@@ -46,6 +46,28 @@ class Listing:
             if self._file and keep:
                 disk_cache.write(self._file, self.rows)
 
+    async def probe(self) -> CallError | None:
+        """What is wrong with the URL or the key, by calls that cost nothing."""
+        await self.refresh(force=True)
+        if self.failure is None and (path := self._provider.habits.key_check):
+            try:
+                async with asyncio.timeout(_SECONDS):
+                    await self._get(self._provider.url(path), {})
+            except CallError as error:
+                return error if error.reason == "auth" else None
+            except NETWORK_ERRORS as error:
+                return unreachable(self._provider, error)
+        return self.failure
+
+    async def _get(self, url: str, query: dict[str, str]) -> httpx.Response:
+        page = httpx.URL(url).copy_merge_params(query)
+        async with self._http.client(url).stream("GET", page, headers=headers_for(self._provider)) as response:
+            response.stream = Capped(response, 32 << 20)
+            await response.aread()
+        if not response.is_success:
+            raise refusal(self._provider, response)
+        return response
+
     async def _fetch(self) -> dict[str, Facts]:
         provider = self._provider
         url = provider.url("/models")
@@ -54,13 +76,7 @@ class Listing:
         try:
             async with asyncio.timeout(_SECONDS):
                 while True:
-                    page = httpx.URL(url).copy_merge_params(query)
-                    async with self._http.client(url).stream("GET", page, headers=headers_for(provider)) as response:
-                        response.stream = Capped(response, 32 << 20)
-                        await response.aread()
-                    if not response.is_success:
-                        raise refusal(provider, response)
-                    body = response.json()
+                    body = (await self._get(url, query)).json()
                     found = body if isinstance(body, list) else body["data"] or []
                     rows |= {row["id"].removeprefix("models/"): from_listing(row) for row in found}
                     if not (query and isinstance(body, dict) and body.get("has_more")):

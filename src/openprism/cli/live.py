@@ -15,7 +15,7 @@ from openprism.cli.markdown import MarkdownStream
 from openprism.cli.output import one_line, safe
 from openprism.cli.plain import PlainView
 from openprism.engine import events
-from openprism.engine.results import Reply, Run
+from openprism.engine.results import Reply
 from openprism.engine.summary import failure_line
 
 _FRAME_SECONDS = 0.08
@@ -73,9 +73,9 @@ class LiveView(PlainView):
                 self._stop()
         super().__call__(event)
 
-    def begin(self, run: Run, judge: str | None) -> None:
-        self._rows = [_Row(reply) for reply in run.panel]
-        self._status = f"Judge: {judge}." if judge else ""
+    def begin(self, started: events.Started) -> None:
+        self._rows = [_Row(reply) for reply in started.run.panel]
+        self._status = f"Judge: {started.judge}." if started.judge else ""
         if sys.platform != "win32" and self._markdown and len(self._rows) > 1:
             self._status += " Enter stops waiting for the rest."
         self._live.start()

@@ -2,15 +2,14 @@
 
 from openprism.cli.output import say, show, show_json
 from openprism.engine import events
-from openprism.engine.analysis import KINDS
 from openprism.engine.results import Run
-from openprism.engine.summary import check_line, drafts, footer, grade_line, reply_line
+from openprism.engine.summary import drafts, footer, grade_line, progress_line
 
 
 class PlainView:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
-        self._names: dict[int | None, str] = {}
+        self._panel: list[str] = []
         self._answering = False
         self._later: list[str] = []
 
@@ -22,34 +21,27 @@ class PlainView:
                 if not self.as_json:
                     self._answering = True
                     self.answer(text)
-            case events.Started(run, judge):
-                self._names = {None: "the judge", **dict(enumerate(reply.model for reply in run.panel))}
-                self.begin(run, judge)
+            case events.Started(run):
+                self._panel = [reply.model for reply in run.panel]
+                self.begin(event)
                 for note in run.notes:
-                    self._tell(f"Note: {note}", "yellow")
-            case events.SeatTool(seat, name, detail):
-                self.progress(f"{self._names[seat]}: {name} {detail[:200]}")
-            case events.SeatStatus(seat, text):
-                self.progress(f"{self._names[seat]}: {text}")
-            case events.SeatRetrying(seat, error, wait):
-                self.progress(f"{self._names[seat]}: trying again in {wait:.1f} s. {error[:200]}")
-            case events.SeatFinished(seat, reply) if seat is not None and not self._answering:
-                self.progress(reply_line(reply))
-            case events.SeatChecked(_, reply):
-                self._tell(check_line(reply), "green" if reply.verified else "red")
+                    self.line(f"Note: {note}", "yellow")
             case events.JudgeStarted():
                 if self._answering:
                     self._end_answer()
-                    self._tell("That answer broke off. Starting again.", "yellow")
-            case events.AnalysisPoint(kind, text):
-                self._tell(f"{KINDS[kind]}: {text}", "dim")
-            case events.Noted(text):
-                self._tell(f"Note: {text}", "yellow")
+                    self.line("That answer broke off. Starting again.", "yellow")
             case events.Finished(run):
                 self._finish(run)
+            case events.Noted() | events.AnalysisPoint() | events.SeatChecked():
+                self._tell(
+                    progress_line(event, self._panel) or "", "yellow" if isinstance(event, events.Noted) else "dim"
+                )
+            case _:
+                if not self._answering and (line := progress_line(event, self._panel)):
+                    self.progress(line)
 
-    def begin(self, run: Run, judge: str | None) -> None:
-        self.line(f"Panel: {', '.join(reply.model for reply in run.panel)}. Judge: {judge or 'none'}.")
+    def begin(self, started: events.Started) -> None:
+        self.line(progress_line(started, self._panel) or "")
 
     def progress(self, text: str) -> None:
         self.line(text)

@@ -9,15 +9,14 @@ from dataclasses import asdict, replace
 
 import typer
 
-from openprism.cli.output import say, show, show_json, table
+from openprism.cli.output import say, show, show_json
 from openprism.cli.plain import PlainView
 from openprism.cli.session import run_async
-from openprism.engine.backend import Seat
-from openprism.engine.budget import estimate
+from openprism.engine.budget import estimate, paid_seats
 from openprism.engine.events import Event
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
-from openprism.engine.summary import price_of, usd
+from openprism.engine.summary import plan_lines
 from openprism.prism import Prism
 
 EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
@@ -95,25 +94,10 @@ def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
 
 
 def _describe(plan: Plan, as_json: bool) -> None:
-    outlook = estimate(plan)
-    seats: list[tuple[str, Seat]] = [("panel", seat) for seat in (() if plan.answers else plan.panel)]
-    seats += [("judge", plan.judge)] if plan.judge else []
     if as_json:
-        rows = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in seats]
-        show_json({"dry_run": True, "seats": rows, **asdict(outlook), "notes": plan.notes})
+        seats = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in paid_seats(plan)]
+        show_json({"dry_run": True, "seats": seats, **asdict(estimate(plan)), "notes": plan.notes})
         return
     for note in plan.notes:
         say(f"Note: {note}")
-    show(table([(role, seat.ref, seat.model.family, price_of(seat.model)) for role, seat in seats]))
-    show(f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.")
-    attached = f", with {len(plan.material) + len(plan.images):,} attached" if plan.material or plan.images else ""
-    show(f"Input: about {outlook.input_tokens:,} tokens for each seat{attached}.")
-    if outlook.unpriced:
-        show(f"Cost: unknown, because no price is known for {', '.join(outlook.unpriced)}.")
-    else:
-        extra = ", plus tool turns" if (plan.tools or plan.access) and plan.max_cost is None else ""
-        show(
-            f"Cost: {usd(outlook.low_usd)} with short answers, up to {usd(outlook.high_usd)} "
-            f"if every seat writes {outlook.output_cap:,} tokens{extra}."
-        )
-    show("No model was called.")
+    show("\n".join(plan_lines(plan)))

@@ -17,7 +17,7 @@ T = TypeVar("T")
 INTERRUPTED = 130
 
 
-def run_async(work: Callable[[Prism], Awaitable[T]], *, long_lived: bool = False) -> T:
+def run_async(work: Callable[[Prism], Awaitable[T]], *, long_lived: bool = False, warn: bool = True) -> T:
     """Give `work` a Prism. Ctrl-C, SIGTERM and a closed terminal cancel it and close every call."""
 
     async def session() -> T:
@@ -28,7 +28,7 @@ def run_async(work: Callable[[Prism], Awaitable[T]], *, long_lived: bool = False
                 if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                     asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with Prism(long_lived=long_lived) as prism:
-            for warning in prism.config.warnings:
+            for warning in prism.config.warnings if warn else ():
                 say(f"Warning: {warning}")
             gc.freeze()
             gc.enable()

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from openprism.config import paths
+from openprism.config.env_file import present, read_env_file
 from openprism.config.providers import Provider, providers_from_env
-from openprism.config.settings import PREFIX, Settings, present, read_env_file, read_settings
+from openprism.config.settings import PREFIX, Settings, read_settings
 from openprism.engine.presets import BUILT_IN, Preset
 from openprism.errors import ConfigError
 
@@ -91,6 +92,13 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
         providers = {name: replace(one, max_concurrent=one.max_concurrent or limit) for name, one in providers.items()}
     files = (*(path for path in (env_path, providers_path) if path.is_file()), *(yaml.read if yaml else ()))
     return Config(settings, providers, presets, home, merged, real_env, origins, files, yaml, tuple(warnings))
+
+
+def modified(config: Config) -> list[float | None]:
+    """A value that changes when any file of this configuration is edited, added or removed."""
+    folders = (config.home / "skills", config.yaml.preset_folder if config.yaml else config.home / "presets")
+    watched = (*(config.home / name for name in paths.HOME_FILES), *folders, *config.files)
+    return [path.stat().st_mtime if path.exists() else None for path in watched]
 
 
 def _read_yaml(home: Path, named: Path | None, env: Mapping[str, str]) -> "YamlFiles | None":

@@ -7,7 +7,7 @@ import platformdirs
 
 from openprism.errors import ConfigError
 
-_HOME_FILES = (".env", "providers.json", "config.yaml")
+HOME_FILES = (".env", "providers.json", "config.yaml")
 
 
 def source_checkout() -> Path | None:
@@ -24,7 +24,7 @@ def home(env: Mapping[str, str]) -> Path:
     if chosen := _chosen(env):
         return chosen
     checkout = source_checkout()
-    if checkout and any((checkout / name).is_file() for name in _HOME_FILES):
+    if checkout and any((checkout / name).is_file() for name in HOME_FILES):
         return checkout
     return platformdirs.user_config_path("openprism", appauthor=False)
 

@@ -20,6 +20,8 @@ class Habits(NamedTuple):
     thinking: Thinking = "reasoning_effort"
     responses: bool = False
     """It has OpenAI's Responses API, which some of its models need."""
+    key_check: str | None = None
+    """A free path that needs the key, where the list of models does not."""
     spent_codes: frozenset[str] = frozenset()
     """Error codes that mean waiting will not help."""
     busy_codes: frozenset[str] = frozenset()
@@ -40,7 +42,9 @@ TABLE = (
         thinking="enable_thinking",
         busy_codes=_codes("insufficient_quota"),
     ),
-    Habits("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), thinking="reasoning"),
+    Habits(
+        "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), thinking="reasoning", key_check="/key"
+    ),
     Habits("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), cap="max_completion_tokens", responses=True),
     Habits("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), wire="anthropic"),
     Habits(

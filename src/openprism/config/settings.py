@@ -1,16 +1,11 @@
 """The `OPENPRISM_*` variables, from the environment and the home folder's `.env`."""
 
-import io
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Literal
 
-from dotenv import dotenv_values
-from dotenv.parser import parse_stream
 from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
-from openprism.config.paths import read_text
 from openprism.errors import ConfigError
 
 PREFIX = "OPENPRISM_"
@@ -57,23 +52,6 @@ class Settings(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         """The environment is passed in through `read_settings`, never read behind the caller's back."""
         return (init_settings,)
-
-
-def read_env_file(path: Path) -> dict[str, str]:
-    if not path.is_file():
-        return {}
-    text = read_text(path)
-    for line in parse_stream(io.StringIO(text)):
-        if line.error or (line.key and line.value is None):
-            raw = line.original.string
-            number = line.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
-            raise ConfigError(f"{path}, line {number}: write it as NAME=value, or start it with # to leave it out.")
-    return present({name.upper(): value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()})
-
-
-def present(env: Mapping[str, str]) -> dict[str, str]:
-    """An empty variable counts as unset."""
-    return {name: value.strip() for name, value in env.items() if value.strip()}
 
 
 def read_settings(env: Mapping[str, str], origins: Mapping[str, str]) -> Settings:

@@ -62,7 +62,7 @@ def estimate(plan: Plan) -> Estimate:
     families = distinct(reachable)
     everyone = len(reachable) == len(plan.answers or plan.panel)
     unpriced = _unpriced(plan)
-    cap = max((output_cap(plan, seat) for seat in _paid_seats(plan)), default=plan.max_tokens)
+    cap = max((output_cap(plan, seat) for _, seat in paid_seats(plan)), default=plan.max_tokens)
     if plan.max_cost is not None:
         cap = min(cap, share_out(plan, conversation)[0])
     return Estimate(
@@ -85,7 +85,7 @@ def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Pu
             f"{ceiling} cannot be kept: no price is known for {', '.join(unpriced)}. "
             'Give its prices or "free": true in providers.json, or choose another model. Nothing was spent.'
         )
-    for seat in _paid_seats(plan):
+    for _, seat in paid_seats(plan):
         if not seat.backend.abilities.caps_output and seat.model.output_price:
             raise UsageError(
                 f"{ceiling} cannot be kept: the output of {seat.ref} cannot be capped on its backend. "
@@ -102,7 +102,7 @@ def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Pu
         )
     # A panelist with tools makes several calls, so half of what is spare is kept back for them.
     usable = least + (plan.max_cost - least) / (2 if specs else 1)
-    low, high = SMALLEST_ANSWER, max([SMALLEST_ANSWER, *(output_cap(plan, seat) for seat in _paid_seats(plan))])
+    low, high = SMALLEST_ANSWER, max([SMALLEST_ANSWER, *(output_cap(plan, seat) for _, seat in paid_seats(plan))])
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if sum(_costs(plan, size, middle)) <= usable else (low, middle - 1)
@@ -111,12 +111,14 @@ def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Pu
     return low, [*(Purse(cost * scale) for cost in panel), Purse(plan.max_cost - sum(panel) * scale)]
 
 
-def _paid_seats(plan: Plan) -> list[Seat]:
-    return [*(() if plan.answers else plan.panel), *filter(None, [plan.judge])]
+def paid_seats(plan: Plan) -> list[tuple[str, Seat]]:
+    """Each seat that will be called, after its role."""
+    panel = [] if plan.answers else [("panel", seat) for seat in plan.panel]
+    return [*panel, ("judge", plan.judge)] if plan.judge else panel
 
 
 def _unpriced(plan: Plan) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(seat.ref for seat in _paid_seats(plan) if seat.model.cost(0, 0) is None))
+    return tuple(dict.fromkeys(seat.ref for _, seat in paid_seats(plan) if seat.model.cost(0, 0) is None))
 
 
 def _cost(model: Model, input_tokens: int, output_tokens: int) -> float:

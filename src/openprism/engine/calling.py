@@ -80,7 +80,9 @@ class Sitting:
         self._meter = Meter()
         self._parts: list[str] = []
         self._sources: list[str] = []
-        self._started = self._deadline = context.now()
+        self._started = context.now()
+        self._seconds = 0.0
+        self._clock: asyncio.Timeout
         self._last_error: CallError | None = None
         self.end = End()
         self.cut_because = "The run was interrupted."
@@ -94,10 +96,10 @@ class Sitting:
 
     async def run(self, messages: Sequence[Message], seconds: float) -> Reply:
         """Every failure is a value. A cancelled caller takes what there is from `cut`."""
-        seconds = self._context.allowed(seconds)
-        self._deadline = self._started + seconds
+        self._seconds = seconds = self._context.allowed(seconds)
+        self._clock = asyncio.timeout_at(self._started + seconds)
         try:
-            async with asyncio.timeout_at(self._deadline):
+            async with self._clock:
                 await self._converse(self._visible(messages))
         except TimeoutError:
             earlier = f" Its last error: {self._last_error}" if self._last_error else ""
@@ -217,7 +219,7 @@ class Sitting:
                     raise
                 backoff = _FIRST_WAIT * 2 ** min(attempt - 1, 3) * random.uniform(0.75, 1.25)
                 wait = backoff if error.retry_after is None else error.retry_after
-                if context.now() + wait >= self._deadline:
+                if context.now() + wait >= (self._clock.when() or 0):
                     raise CallError(error.reason, f"{error} A wait of {wait:.0f} s would pass the deadline.") from None
                 context.emit(SeatRetrying(self._index, context.redactor.error(str(error)), wait))
                 await asyncio.sleep(wait)
@@ -254,6 +256,8 @@ class Sitting:
                         context.note(chunk.text)
                         continue
                     if isinstance(chunk, Status):
+                        # A download that is getting on does not use up the time to answer.
+                        self._clock.reschedule(context.now() + context.allowed(self._seconds))
                         context.emit(SeatStatus(index, chunk.text))
                         continue
                     working = True

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from openprism.engine import events
+from openprism.engine.analysis import KINDS
 from openprism.engine.backend import Model
+from openprism.engine.budget import estimate, paid_seats
+from openprism.engine.request import Plan
 from openprism.engine.results import Reply, Run
 
 
@@ -81,3 +85,53 @@ def drafts(panel: Sequence[Reply]) -> str:
     return "\n\n".join(
         f"=== {reply.model} ===\n{reply.text if reply.ok else f'[ERROR: {_failure(reply)}]'}" for reply in panel
     )
+
+
+def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
+    """What an event says of the run's progress, if anything."""
+
+    def name(seat: int | None) -> str:
+        return "The judge" if seat is None else panel[seat]
+
+    match event:
+        case events.Started(_, judge):
+            return f"Panel: {', '.join(panel)}. Judge: {judge or 'none'}."
+        case events.SeatTool(seat, tool, detail):
+            return f"{name(seat)}: {tool} {detail[:200]}"
+        case events.SeatStatus(seat, text):
+            return f"{name(seat)}: {text}"
+        case events.SeatRetrying(seat, error, wait):
+            return f"{name(seat)}: trying again in {wait:.1f} s. {error[:200]}"
+        case events.SeatFinished(int(), reply):
+            return reply_line(reply)
+        case events.SeatChecked(_, reply):
+            return check_line(reply)
+        case events.JudgeStarted(model):
+            return f"{model} is judging"
+        case events.AnalysisPoint(kind, text):
+            return f"{KINDS[kind]}: {text}"
+        case events.Noted(text):
+            return f"Note: {text}"
+    return None
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    """A dry run."""
+    outlook = estimate(plan)
+    attached = len(plan.material) + len(plan.images)
+    if outlook.unpriced:
+        cost = f"unknown, because no price is known for {', '.join(outlook.unpriced)}"
+    else:
+        turns = ", plus tool turns" if (plan.tools or plan.access) and plan.max_cost is None else ""
+        cost = (
+            f"{usd(outlook.low_usd)} with short answers, up to {usd(outlook.high_usd)} "
+            f"if every seat writes {outlook.output_cap:,} tokens{turns}"
+        )
+    return [
+        *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in paid_seats(plan)),
+        f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.",
+        f"Input: about {outlook.input_tokens:,} tokens for each seat"
+        + (f", {attached:,} attached." if attached else "."),
+        f"Cost: {cost}.",
+        "No model was called.",
+    ]

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 from openprism.config.loading import Config
-from openprism.engine.backend import Model, Seat
+from openprism.engine.backend import Backend, Model, Seat
 from openprism.engine.families import CLAUDE_ALIASES
 from openprism.engine.messages import Message
 from openprism.engine.presets import Preset, SeatSpec, preset_key
@@ -118,7 +118,7 @@ class Lineup:
                 venue._replace(free_models=venue.free_models or tuple(m.ref for m in models))
             )
         self.notes += [f"Left out of the default panel: {trouble}" for trouble in troubles]
-        return [Seat(model.ref, model, backend) for model in panel]
+        return [await _confirmed(model, backend) for model in panel]
 
     async def _candidates(self, backend: str) -> tuple[Sequence[Model], list[str]]:
         roster = self._roster
@@ -199,10 +199,15 @@ class Lineup:
         if backend_name == "local" and seated:  # Nothing more is downloaded for a judge.
             models = []
         if best := choose_panel(models, 1):
-            return next((seat for seat in seated if seat.model == best[0]), Seat(best[0].ref, best[0], backend))
+            return next((seat for seat in seated if seat.model == best[0]), None) or await _confirmed(best[0], backend)
         if not (seated or panel):
             raise self._roster.nothing_configured(self._venue)
         return max(seated or panel, key=lambda seat: strength(seat.model))
+
+
+async def _confirmed(model: Model, backend: Backend) -> Seat:
+    """A backend may list a model that it cannot run yet, as the local one does without its extra."""
+    return Seat(model.ref, await backend.find(model.provider, model.id), backend)
 
 
 def _is_claude(name: str) -> bool:

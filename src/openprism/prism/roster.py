@@ -121,7 +121,7 @@ class Roster:
                     return await self.seat(spec, Venue("opencode", True), remote=remote)
                 raise
             backend, model = self.direct, await self.direct.find(provider, model_id)
-        if remote and model.by_name_only and model.provider == "opencode":
+        if remote and model.by_name_only and model.provider in ("opencode", "local"):
             raise UsageError(f'The provider "{name}" is not configured here. See the list of models.')
         return Seat(spec.ref, model, backend, spec.params)
 

@@ -1,0 +1,36 @@
+"""`openprism doctor`."""
+
+from typing import Annotated
+
+import typer
+
+from openprism.cli.output import show, show_json
+from openprism.errors import ConfigError
+
+_LABELS = {"ok": "ok  ", "warn": "WARN", "fail": "FAIL"}
+
+
+def doctor(
+    live: Annotated[bool, typer.Option("--live", help="Also send each seat a tiny prompt, which is paid.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Check settings, providers, seats, hosts and the sandbox. Exits 1 on a failure."""
+    from openprism.cli.session import run_async
+    from openprism.setup.doctor import examine, failure
+
+    try:
+        findings = run_async(lambda prism: examine(prism, live=live), warn=False)
+    except ConfigError as error:
+        findings = [failure("configuration", error)]
+    failed = sum(finding.status == "fail" for finding in findings)
+    if as_json:
+        show_json({"ok": not failed, "checks": [finding._asdict() for finding in findings]})
+    else:
+        for finding in findings:
+            show(f"{_LABELS[finding.status]} {finding.check}: {finding.detail}")
+            if finding.fix and finding.fix != finding.detail:
+                show("     Fix: " + finding.fix.strip().replace("\n  ", "\n          "))
+        untried = "" if live else " No model was called; --live tries each seat."
+        show(f"{failed} failed." if failed else f"All checks passed.{untried}")
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,28 @@
+"""`openprism-mcp`: four tools over stdio."""
+
+import gc
+import sys
+
+from openprism._version import __version__
+
+_USAGE = "openprism-mcp is an MCP server on stdio, which a host starts. Run `openprism init` to add it to yours."
+
+
+def main() -> None:
+    if sys.argv[1:]:
+        known = {"--version": f"openprism-mcp {__version__}", "--help": _USAGE, "-h": _USAGE}
+        print(
+            known.get(sys.argv[1], f"It takes no arguments. {_USAGE}"),
+            file=sys.stdout if sys.argv[1] in known else sys.stderr,
+        )
+        sys.exit(0 if sys.argv[1] in known else 2)
+    gc.disable()  # Importing makes many objects and no garbage.
+    import pydantic
+
+    # The SDK defines hundreds of models and a session uses a few. Codex waits only a second for the tool list.
+    pydantic.BaseModel.model_config["defer_build"] = True
+    from openprism.mcp_server.server import serve
+
+    gc.freeze()
+    gc.enable()
+    serve()

@@ -1,0 +1,80 @@
+"""A run in its own task, so that it can outlast the call that started it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from openprism.engine import events
+from openprism.engine.request import Plan
+from openprism.engine.summary import progress_line
+from openprism.prism import Prism
+
+Report = Callable[[float, float | None, str | None], Awaitable[None]]
+_HEARTBEAT_SECONDS = 3.0
+
+
+class Progress:
+    """Sends each message at once, and a heartbeat between them, for as long as one call lasts."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._messages: asyncio.Queue[str] = asyncio.Queue()
+        self._task = asyncio.create_task(self._send())
+
+    def tell(self, message: str) -> None:
+        self._messages.put_nowait(message)
+
+    async def _send(self) -> None:
+        sent, last, started = 0, "Choosing the panel", time.monotonic()
+        while True:
+            try:
+                async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                    message = last = await self._messages.get()
+            except TimeoutError:
+                message = f"{last} ({time.monotonic() - started:.0f} s)"
+            sent += 1
+            await self._report(sent, None, message[:300])
+
+    def close(self) -> None:
+        if not self._task.cancel():
+            self._task.exception()  # A host that has gone cannot be told anything.
+
+
+class Job:
+    def __init__(self, prism: Prism, plan: Plan) -> None:
+        self.prism = prism
+        self.id = plan.id
+        self.watchers: set[Progress] = set()
+        self.status = "Starting"
+        self._names = [reply.model for reply in plan.answers] or [seat.ref for seat in plan.panel]
+        self._writing: set[int | None] = set()
+        self.task = asyncio.create_task(prism.run(plan, self._listen))
+
+    def _listen(self, event: events.Event) -> None:
+        if isinstance(event, events.SeatText):
+            if event.seat in self._writing:
+                return
+            self._writing.add(event.seat)
+            line: str | None = f"{'The judge' if event.seat is None else self._names[event.seat]} has begun"
+        else:
+            line = progress_line(event, self._names)
+        if line:
+            self.status = line
+            for watcher in self.watchers:
+                watcher.tell(line)
+
+    def stop(self) -> None:
+        # A second cancel would interrupt the clean-up that stops the upstream calls.
+        if not self.task.cancelling():
+            self.task.cancel()
+
+    async def wait(self, progress: Progress, seconds: float | None) -> None:
+        """Wait for the end or for `seconds`. Cancelling the wait stops the run."""
+        self.watchers.add(progress)
+        try:
+            await asyncio.wait([self.task], timeout=seconds)
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+        finally:
+            self.watchers.discard(progress)

@@ -1,0 +1,136 @@
+"""What each tool does: arguments into a `Request`, and a `Run` into text."""
+
+import asyncio
+import os
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import httpx_aiohttp  # noqa: F401 - loaded with this module, off the event loop, rather than in the first call
+
+from openprism.config.loading import load_config, modified
+from openprism.engine.request import Request
+from openprism.engine.results import Run
+from openprism.engine.summary import plan_lines
+from openprism.errors import OpenPrismError, UsageError
+from openprism.mcp_server.jobs import Job, Progress, Report
+from openprism.mcp_server.results import model_list, panelist_result, run_result
+from openprism.mcp_server.tools import Bakeoff, Code, Models, Research
+from openprism.prism import Prism
+from openprism.prism.survey import survey
+
+_KEPT_IN_MEMORY = 64
+"""Finished runs, so that `run_id` works without history too."""
+
+
+class Service:
+    def __init__(self) -> None:
+        self._prism: Prism | None = None
+        self._retired: list[Prism] = []
+        self._stamp: object = None
+        self._calls = 0
+        self._jobs: dict[str, Job] = {}
+        self._finished: deque[Run] = deque(maxlen=_KEPT_IN_MEMORY)
+
+    async def _current(self) -> Prism:
+        """The settings are read at the first call and after each edit, so that a fix needs no restart."""
+        if self._prism is None or self._stamp != modified(self._prism.config):
+            fresh = Prism(load_config(os.environ), long_lived=True)
+            self._retired += filter(None, [self._prism])
+            self._prism, self._stamp = fresh, modified(fresh.config)
+        prism = self._prism
+        while self._retired and self._calls == 1 and not self._jobs:
+            await asyncio.shield(self._retired.pop().aclose())
+        return prism
+
+    async def call(
+        self, arguments: Research | Code | Bakeoff | Models, roots: list[Path], report: Report
+    ) -> tuple[str, bool]:
+        """The result's text, and whether it is an error."""
+        started, progress = time.monotonic(), Progress(report)
+        self._calls += 1
+        try:
+            prism = await self._current()
+            if isinstance(arguments, Models):
+                return model_list(await survey(prism, arguments.filter or ""), prism.config.warnings), False
+            return await self._run(prism, arguments, roots, progress, started)
+        except OpenPrismError as error:
+            return self._prism.redactor.error(str(error)) if self._prism else str(error), True
+        finally:
+            self._calls -= 1
+            progress.close()
+
+    async def _run(
+        self, prism: Prism, arguments: Research | Code | Bakeoff, roots: list[Path], progress: Progress, started: float
+    ) -> tuple[str, bool]:
+        name = (arguments.run_id or "").strip().lower()
+        if name:
+            job = next((job for job in self._jobs.values() if job.id.startswith(name)), None)
+        else:
+            plan = await prism.plan(_request(arguments, roots, prism), priced=bool(arguments.dry_run))
+            if arguments.dry_run:
+                return "\n".join([*plan_lines(plan), *(f"Note: {note}" for note in plan.notes)]), False
+            job = self._start(Job(prism, plan))
+        if job:
+            limit = prism.config.settings.mcp_wait
+            await job.wait(progress, limit and max(0.0, started + limit - time.monotonic()))
+            if not job.task.done():
+                again = f'Call this tool again with only run_id="{job.id}" to collect it. Asking anew pays twice.'
+                return f"Still running (run {job.id}). Latest: {job.status}\n{again}", False
+            if job.task.cancelled():
+                raise UsageError(f"Run {job.id} was cancelled. Its run_id fetches whatever had been answered.")
+            run = job.task.result()
+        else:
+            kept = [run for run in self._finished if run.id.startswith(name)]
+            run = kept[0] if len(kept) == 1 else await prism.history.run(name)
+        if arguments.panelist is not None:
+            return panelist_result(run, arguments.panelist, arguments.page or 1), False
+        return run_result(run, arguments.page or 1, prism.config.warnings), not run.answer
+
+    def _start(self, job: Job) -> Job:
+        def ended(task: "asyncio.Task[Run]") -> None:
+            del self._jobs[job.id]
+            if not task.cancelled() and not task.exception():
+                self._finished.append(task.result())
+
+        self._jobs[job.id] = job
+        job.task.add_done_callback(ended)
+        return job
+
+    async def aclose(self) -> None:
+        jobs = list(self._jobs.values())
+        for job in jobs:
+            job.stop()
+        await asyncio.gather(*(job.task for job in jobs), return_exceptions=True)
+        await asyncio.gather(*(prism.aclose() for prism in (*self._retired, self._prism) if prism))
+
+
+def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Prism) -> Request:
+    if arguments.panelist is not None or arguments.page not in (None, 1):
+        raise UsageError("panelist and page go with run_id. Nothing was spent.")
+    own: dict[str, Any]
+    if isinstance(arguments, Bakeoff):
+        if not (arguments.model_a and arguments.model_b):
+            raise UsageError("Give model_a and model_b, each as provider/model. The models tool lists them.")
+        own = {"question": arguments.question, "mode": "bakeoff", "panel": [arguments.model_a, arguments.model_b]}
+    else:
+        own = arguments.model_dump(include={"question", "panel", "continue_from", "fast", "dir", "verify", "target"})
+        own |= {"question": arguments.task, "mode": "code"} if isinstance(arguments, Code) else {}
+    if not (own["question"] or "").strip():
+        raise UsageError(f"Give the {'task' if isinstance(arguments, Code) else 'question'}, or a run_id to collect.")
+    cwd = Path.cwd()
+    if roots and not any(cwd.is_relative_to(root.resolve()) for root in roots):
+        cwd = roots[0]
+    # The user's own ceiling can be lowered by their agent, never raised.
+    ceilings = (cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None)
+    # Models often fill an argument that they do not need with an empty string.
+    given = {name: value for name, value in own.items() if value not in (None, "")}
+    return Request(
+        judge=arguments.judge or None,
+        files=arguments.files or (),
+        max_cost=min(ceilings, default=None),
+        cwd=cwd,
+        roots=roots,
+        **given,
+    )
