@@ -1,16 +1,21 @@
-"""How many calls one provider gets at once. The rest queue, in order."""
+"""How many calls one provider gets at once. The rest queue, the oldest run first."""
 
 import asyncio
+import heapq
+import itertools
 import math
-from collections import deque
+from contextvars import ContextVar
 
 _CALM_SECONDS = 15.0
+ARRIVED = ContextVar("arrived", default=0.0)
+"""When the run that makes this call began. Its judge and its retries do not queue behind later runs' panels."""
 
 
 class Gate:
     def __init__(self, limit: int | None) -> None:
         self._ceiling = self._limit = float(limit or math.inf)
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
+        self._tickets = itertools.count()
         self._calm_at = 0.0
         self.active = 0
 
@@ -20,7 +25,7 @@ class Gate:
             self.active += 1
             return
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        heapq.heappush(self._waiting, (ARRIVED.get(), next(self._tickets), turn))
         try:
             await turn
         except asyncio.CancelledError:
@@ -43,8 +48,8 @@ class Gate:
     def _admit(self) -> None:
         if self._limit < self._ceiling and asyncio.get_running_loop().time() > self._calm_at:
             self._limit = self._ceiling
-        while self._waiting and (self._waiting[0].cancelled() or self.active + 1 <= self._limit):
-            turn = self._waiting.popleft()
+        while self._waiting and (self._waiting[0][2].cancelled() or self.active + 1 <= self._limit):
+            turn = heapq.heappop(self._waiting)[2]
             if not turn.cancelled():
                 self.active += 1
                 turn.set_result(None)

@@ -3,11 +3,12 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from openprism.config.documents import Section
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_ADDRESS = re.compile(r"(?:[\w.-]*|\[[\w:.%]+\]):(?P<port>[0-9]{1,5})")
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 
 
@@ -32,6 +33,20 @@ class Server(Section):
     max_requests: int = Field(default=2000, ge=1)
     """In flight and queued together."""
     store_text: bool = False
+
+    @field_validator("addr")
+    @classmethod
+    def _is_address(cls, addr: str) -> str:
+        match = _ADDRESS.fullmatch(addr.strip())
+        if not match or int(match["port"]) > 65535:
+            raise ValueError("write HOST:PORT, such as 127.0.0.1:8080")
+        return addr.strip()
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """As in Go, no host means every interface."""
+        host, _, port = self.addr.rpartition(":")
+        return host.strip("[]") or "0.0.0.0", int(port)
 
 
 class HealthCheck(Section):

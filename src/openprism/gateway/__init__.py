@@ -1,0 +1,1 @@
+"""`openprism serve`: fusion as a model behind the OpenAI and Anthropic APIs."""

@@ -1,0 +1,136 @@
+"""A run under way, and the requests that follow it. When the last one leaves, the run is cancelled."""
+
+import asyncio
+from collections.abc import Iterable
+
+from openprism.engine.events import (
+    AnalysisPoint,
+    AnswerText,
+    Event,
+    Finished,
+    Graded,
+    JudgeStarted,
+    SeatFinished,
+    SeatRetrying,
+    SeatText,
+    SeatTool,
+    Started,
+)
+from openprism.engine.messages import Message, ToolSpec
+from openprism.engine.request import Plan
+from openprism.engine.results import Grade, Run
+from openprism.engine.tokens import likely_tokens, text_tokens
+from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, response_of
+from openprism.gateway.bodies import Json, dumps
+
+
+class Flight:
+    def __init__(self, plan: Plan, *, watched: bool = False) -> None:
+        """A `watched` flight also streams each panelist's text."""
+        self.id = plan.id
+        self._streamed = plan.request.streamed
+        self._strict = plan.strict
+        self._watched = watched and self._streamed
+        self._followers: set[asyncio.Event] = set()
+        self._analysed = False
+        self.pieces: list[Piece] = []
+        self.grade: Grade | None = None
+        self.promising = self._watched
+        """There will be something to stream, so a reply may start without knowing how the run ends."""
+        self.task: asyncio.Task[Run] | None = None
+        self.run: Run | None = None
+        self.ended = False
+        self.outcome: Outcome | None = None
+        self.error: BaseException | None = None
+        """What the run raised. A run that could start ends in an outcome instead, however it went."""
+
+    @classmethod
+    def replay(cls, plan: Plan, outcome: Outcome) -> "Flight":
+        flight = cls(plan)
+        flight.id = outcome.run.id
+        pieces = Piece("reasoning", reasoning_of(outcome.run)), Piece("text", outcome.run.answer)
+        flight.pieces = [piece for piece in pieces if piece.text]
+        flight.end(outcome)
+        return flight
+
+    def follow(self) -> asyncio.Event:
+        """An event that is set whenever there is more to send."""
+        news = asyncio.Event()
+        self._followers.add(news)
+        if self.ended or (self._streamed and self.promising):
+            news.set()
+        return news
+
+    def leave(self, news: asyncio.Event) -> None:
+        self._followers.discard(news)
+        if not self._followers:
+            self.cancel()
+
+    def cancel(self) -> None:
+        # A second cancel would interrupt the clean-up that stops the upstream calls.
+        if self.task and not self.task.cancelling():
+            self.task.cancel()
+
+    def hear(self, event: Event) -> None:
+        if self._watched and (told := _panel_event(event)):
+            self._add(Piece("panel", dumps(told)))
+        if type(event) is SeatText:  # By far the most frequent.
+            return
+        if isinstance(event, AnswerText):
+            self.promising = True
+            self._add(Piece("text", event.text))
+        elif isinstance(event, AnalysisPoint):
+            self._analysed = True
+            self._add(Piece("reasoning", point_line(event.kind, event.text)))
+        elif isinstance(event, JudgeStarted) and self._analysed:
+            self._analysed = False
+            self._add(Piece("reasoning", f"\nThe judge failed, and {event.model} starts again.\n\n"))
+        elif isinstance(event, SeatFinished) and event.seat is not None and not event.reply.ok:
+            self._add(Piece("reasoning", lost_line(event.reply)))
+        elif isinstance(event, Graded):
+            self.grade = event.grade
+            self.promising |= bool(event.families) and not (self._strict and event.grade == "stop")
+        elif isinstance(event, Finished):
+            self.run = event.run
+
+    def _add(self, piece: Piece) -> None:
+        if self._streamed:
+            self.pieces.append(piece)
+            if self.promising:
+                self._wake()
+
+    def end(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
+        self.outcome, self.error, self.ended, self.task = outcome, error, True, None
+        self._wake()
+
+    def _wake(self) -> None:
+        for news in self._followers:
+            news.set()
+
+
+def estimate(messages: Iterable[Message], tools: Iterable[ToolSpec]) -> int:
+    return likely_tokens(messages) + sum(text_tokens(str(tool)) for tool in tools)
+
+
+def context_tokens(plan: Plan, run: Run) -> int:
+    """The size of the caller's conversation: a provider's count of it if there is one, or else an estimate."""
+    tools = plan.request.client_tools
+    # An agent's limit is the judge's window. The least that any panelist read has no retry or tool turn in it.
+    readers = [run.judge] if tools and run.judge else run.panel
+    counts = [reply.input_tokens for reply in readers if reply.ok and reply.input_tokens]
+    return min(counts) if counts else estimate(plan.messages, tools)
+
+
+def _panel_event(event: Event) -> Json | None:
+    if isinstance(event, Started):
+        return {"type": "started", "panel": [reply.model for reply in event.run.panel], "judge": event.judge}
+    if isinstance(event, SeatText) and event.seat is not None and event.text:
+        return {"type": "thinking" if event.thinking else "text", "seat": event.seat, "text": event.text}
+    if isinstance(event, SeatRetrying | SeatTool) and event.seat is not None:
+        why = event.error if isinstance(event, SeatRetrying) else f"{event.name}: {event.detail}"
+        return {"type": "restart", "seat": event.seat, "text": why}
+    if isinstance(event, SeatFinished) and event.seat is not None:
+        return {"type": "finished", "seat": event.seat} | response_of(event.reply)
+    if isinstance(event, Graded):
+        return {"type": "graded", "grade": event.grade, "families": event.families}
+    return None
