@@ -1,20 +1,32 @@
 """YAML files: `${VAR}` expanded in values, keys in any case, and problems reported by file and line."""
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from openprism.config.paths import read_text
 from openprism.errors import ConfigError
 
 Location = Sequence[str | int]
-_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-?([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-?([^}\n]*))?\}")
 _MOST_NODES = 100_000
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+def _key(name: object) -> str:
+    return str(name).lower().replace("-", "_")
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 class Section(BaseModel):
@@ -27,7 +39,9 @@ class Section(BaseModel):
     def _tidy(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key.lower().replace("-", "_"): value for key, value in data.items() if value is not None}
+        if twice := _repeated(map(_key, data)):
+            raise ValueError(f'"{twice}" is given twice, in two spellings. Keep one')
+        return {_key(key): value for key, value in data.items() if value is not None}
 
     def unknown_keys(self, at: Location = ()) -> Iterator[tuple[Location, Any]]:
         yield from (((*at, key), value) for key, value in (self.model_extra or {}).items())
@@ -50,7 +64,7 @@ class Document:
     lines: Mapping[tuple[str, ...], int] = field(repr=False)
 
     def where(self, at: Location) -> str:
-        place = tuple(str(part).lower() for part in at)
+        place = tuple(map(_key, at))
         line = next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1)
         return f"{self.path}, line {line}"
 
@@ -60,48 +74,97 @@ class Document:
         except ValidationError as error:
             problem = error.errors()[0]
             place = (*at, *problem["loc"])
-            message = "it should be a mapping of keys to values" if problem["type"] == "model_type" else problem["msg"]
+            wrong_shape = problem["type"] in ("model_type", "dict_type")
+            message = "it should be a mapping of keys to values" if wrong_shape else problem["msg"]
             name = ".".join(map(str, place)) or "the file"
             raise ConfigError(f"{self.where(place)}: {name}: {message.removeprefix('Value error, ')}.") from None
 
 
-def read_document(path: Path, env: Mapping[str, str]) -> Document:
-    lines: dict[tuple[str, ...], int] = {}
+class _Variables:
+    """A stand-in holds each `${VAR}`'s place while YAML is parsed.
 
-    def expand(match: re.Match[str], line: int) -> str:
-        if match[1] is None:
-            return "$"
-        value = env.get(match[1], match[2])
+    So a variable may stand inside `{...}` or in a comment, and its value is never read as YAML.
+    """
+
+    def __init__(self, path: Path, env: Mapping[str, str]) -> None:
+        self._path = path
+        self._env = env
+        self._mark = f"v{secrets.token_hex(8)}v"
+        self._found: list[re.Match[str]] = []
+
+    def hidden(self, text: str) -> str:
+        def hide(match: re.Match[str]) -> str:
+            if match[1] is None:
+                return "$"
+            self._found.append(match)
+            return f"{self._mark}{len(self._found) - 1}v"
+
+        return _VARIABLE.sub(hide, text)
+
+    def expanded(self, text: str) -> str:
+        return re.sub(rf"{self._mark}(\d+)v", lambda stand_in: self._value(self._found[int(stand_in[1])]), text)
+
+    def _value(self, match: re.Match[str]) -> str:
+        name = match[1]
+        # Names in .env are read in upper case.
+        value = self._env.get(name, self._env.get(name.upper(), match[2]))
         if value is None:
+            line = match.string.count("\n", 0, match.start()) + 1
             raise ConfigError(
-                f"{path}, line {line}: {match[1]} is not set. Set it, put it in .env, or write ${{{match[1]}:default}}."
+                f"{self._path}, line {line}: {name} is not set. Set it or put it in .env. "
+                f"Or write ${{{name}:default}} for a default, or $${{{name}}} for that very text."
             )
         return value
 
+
+def read_document(path: Path, env: Mapping[str, str]) -> Document:
+    lines: dict[tuple[str, ...], int] = {}
+    variables = _Variables(path, env)
+    built = itertools.count()
+    flattened: set[int] = set()
+
     def build(node: yaml.Node, at: tuple[str, ...]) -> Any:
-        line = node.start_mark.line + 1
-        lines.setdefault(at, line)
-        if len(lines) > _MOST_NODES:
+        lines.setdefault(at, node.start_mark.line + 1)
+        if next(built) > _MOST_NODES:
             raise ConfigError(f"{path} expands to more than {_MOST_NODES:,} values. Use fewer aliases.")
         if isinstance(node, yaml.SequenceNode):
             return [build(item, (*at, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            names = [str(key.value) for key, _ in node.value if key.value != "<<"]
-            if len(names) > len(set(names)):
-                twice = next(name for name in names if names.count(name) > 1)
-                raise ConfigError(f'{path}, line {line}: "{twice}" is given twice in this block. Keep one.')
-            yaml.constructor.SafeConstructor().flatten_mapping(node)
-            lines.update(((*at, str(key.value).lower()), key.start_mark.line + 1) for key, _ in node.value)
-            return {str(key.value): build(value, (*at, str(key.value).lower())) for key, value in node.value}
+            return dict(pairs(node, at))
         # Scalars stay text, so that a model named 4.10 or a token of 0123 is not changed.
-        return None if node.tag.endswith(":null") else _VARIABLE.sub(lambda match: expand(match, line), node.value)
+        text = variables.expanded(node.value)
+        return None if node.tag.endswith(":null") or (node.value and not text) else text
+
+    def pairs(node: yaml.MappingNode, at: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+        if id(node) not in flattened:  # Once merged, a block rightly holds the keys that it overrides twice.
+            flattened.add(id(node))
+            seen = set()
+            for key, value in node.value:
+                where = f"{path}, line {key.start_mark.line + 1}"
+                if not isinstance(key, yaml.ScalarNode):
+                    raise ConfigError(f"{where}: a key must be plain text. Put quotes round text that starts with {{.")
+                if key.value in seen:
+                    raise ConfigError(f'{where}: "{variables.expanded(key.value)}" is given twice here. Keep one.')
+                if key.value == "<<":
+                    build(value, (*at, "<<"))  # Counted before it is copied in.
+                else:
+                    seen.add(key.value)
+            yaml.constructor.SafeConstructor().flatten_mapping(node)
+        for key, value in node.value:
+            name = variables.expanded(key.value)
+            lines[*at, _key(name)] = key.start_mark.line + 1
+            yield name, build(value, (*at, _key(name)))
 
     try:
-        root = yaml.compose(read_text(path), yaml.SafeLoader)
+        root = yaml.compose(variables.hidden(read_text(path)), yaml.SafeLoader)
         return Document(path, None if root is None else build(root, ()), lines)
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}: not valid YAML ({error.problem}). Indent with spaces.") from None
-    except (yaml.YAMLError, RecursionError):
+        problem = " ".join(filter(None, (error.context, error.problem)))
+        raise ConfigError(
+            f"{path}, line {line}: not valid YAML ({problem}). "
+            "Indent with spaces, and put straight quotes round a value that holds : or starts with a symbol."
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         raise ConfigError(f"{path} is not valid YAML. Remove control characters and aliases to themselves.") from None

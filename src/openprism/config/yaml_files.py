@@ -1,5 +1,6 @@
 """Loading `config.yaml`, presets and skills. One bad preset or skill is reported, and the others load."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -45,13 +46,17 @@ class YamlFiles:
         self.broken: list[str] = []
         self.read: list[Path] = []
         self.file = self._read_config(config_path) if config_path else ConfigFile()
-        self.preset_folder = folder / Path(self.file.presets.dir).expanduser()
+        self.preset_folder = folder / os.path.expanduser(self.file.presets.dir)  # noqa: PTH111 - never raises
         if "dir" in self.file.presets.model_fields_set and not self.preset_folder.is_dir():
             self.warnings.append(f"{config_path}: presets.dir is {self.preset_folder}, which is not a folder.")
-        for path in _listed(self.preset_folder, (".yaml", ".yml")):
-            self._add(path, partial(self._preset_file, path))
-        for path in _listed(folder / "skills", (".skill.yaml", ".skill.yml")):
-            self._add(path, partial(self._skill_file, path))
+        for path in _listed(self.preset_folder):
+            if path != config_path:
+                self._add(str(path), partial(self._preset_file, path))
+        for path in _listed(folder / "skills"):
+            if path.stem.lower().endswith(".skill"):
+                self._add(str(path), partial(self._skill_file, path))
+            else:
+                self.warnings.append(f"{path} was not loaded. Name it {path.stem}.skill.yaml if it is a skill.")
 
     def _document(self, path: Path) -> Document:
         self.read.append(path)
@@ -71,7 +76,9 @@ class YamlFiles:
             )
         self._warn(document, file, (), lambda at: at[0] == "providers" and len(at) == 3 and at[2] in ENTRY_KEYS)
         for name, item in file.presets.items.items():
-            self._add(path, partial(self._preset, document, item, ("presets", "items", name), name))
+            at = ("presets", "items", name)
+            named = item | {"name": name} if isinstance(item, dict) else item
+            self._add(document.where(at), partial(self._preset, document, named, at, name))
         return file
 
     def _preset_file(self, path: Path) -> Preset:
@@ -80,13 +87,13 @@ class YamlFiles:
 
     def _preset(self, document: Document, data: Any, at: Location, name: str) -> Preset:
         entry = document.read(PresetEntry, data, at)
-        self._warn(document, entry, at)
+        self._warn_of_entry(document, entry, at)
         return entry.preset(name, self._folder)
 
     def _skill_file(self, path: Path) -> Preset:
         document = self._document(path)
         entry = document.read(SkillEntry, document.data)
-        self._warn(document, entry, ())
+        self._warn_of_entry(document, entry, ())
         skill = entry.preset(self._folder)
         for index, trigger in enumerate(skill.triggers):
             self.warnings += [
@@ -95,13 +102,25 @@ class YamlFiles:
                 for name in trigger.categories
                 if not names(name, CATEGORIES)
             ]
+        # OpenFusion keeps the two kinds of name apart, so its users' files may share one.
+        if skill.name in self.presets and self.presets[skill.name].origin == "preset":
+            name = f"{skill.name}-skill"
+            self.warnings.append(f'{path}: a preset is also named "{skill.name}", so this skill is "{name}".')
+            return replace(skill, name=name)
         return skill
 
-    def _add(self, path: Path, load: Callable[[], Preset]) -> None:
+    def _warn_of_entry(self, document: Document, entry: PresetEntry | SkillEntry, at: Location) -> None:
+        self._warn(document, entry, at)
+        self.warnings += [
+            f"{document.where((*at, *place))}: {'.'.join(map(str, place))} has no effect. {why}"
+            for place, why in entry.without_effect()
+        ]
+
+    def _add(self, where: str, load: Callable[[], Preset]) -> None:
         try:
             preset = load()
             if preset.name in self.presets or preset.name == "auto":
-                raise ConfigError(f'{path}: the name "{preset.name}" is taken. Rename it.')
+                raise ConfigError(f'{where}: the name "{preset.name}" is taken. Rename it.')
             self.presets[preset.name] = preset
         except ConfigError as error:
             self.broken.append(f"{error} It was not loaded.")
@@ -116,6 +135,7 @@ class YamlFiles:
                 self.warnings.append(f"{document.where(place)}: {name} is not supported and has no effect. {instead}")
 
 
-def _listed(folder: Path, endings: tuple[str, ...]) -> Iterable[Path]:
+def _listed(folder: Path) -> Iterable[Path]:
+    found = folder.glob("*") if folder.is_dir() else ()
     # Editors and macOS leave hidden files with the same endings.
-    return sorted(path for path in folder.glob("*") if path.name.lower().endswith(endings) and path.name[0] != ".")
+    return sorted(path for path in found if path.suffix.lower() in (".yaml", ".yml") and path.name[0] != ".")

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
-from openprism.engine.messages import Message
+from openprism.engine.messages import Material, Message
 from openprism.engine.presets import BUILT_IN, Preset, Trigger
 
 # A category needs two of its first list or one of its second. "_" is a space.
 _CATEGORIES = {
     "code": (
-        "``` func def class import #include impl fn interface struct package print( console.log function var let const",
-        "implement write create source_code python golang rust java typescript c++ c# thread-safe concurrent "
+        "``` func_ def_ class_ import_ #include impl_ fn_ interface_ struct_ package_ print( console.log function_ "
+        "var_ let_ const_",
+        "implement write_ create_ source_code python golang rust java typescript c++ c# thread-safe concurrent "
         "写一个 实现 代码 线程安全",
     ),
-    "sql": ("select from where join create_table insert_into alter_table group_by order_by", ""),
+    "sql": ("select_ from_ where_ join_ create_table insert_into alter_table group_by order_by", ""),
     "translation": ("", "translate convert_this_to traduire 翻译"),
     "greeting": ("", "hello hi hey good_morning good_afternoon 你好 早上好 下午好 晚上好"),
     "analysis": ("", "pros_and_cons trade-off trade-offs compare difference_between vs 分析 比较 对比 优缺点"),
@@ -37,6 +38,10 @@ _DESCRIBED = {
     "analysis": "analysis 分析 决策",
     "general": "budget 平价 简单",
 }
+# Chinese and its neighbours have no spaces, so their letters end a word too.
+_IN_A_WORD = r"[^\W\u2e80-\U0010ffff]|[\u0300-\u036f]"
+_READ_AT_EACH_END = 5000
+"""Characters. A request comes before or after what was pasted, and reading megabytes would stall a server."""
 _QUICK = Preset(
     "quick",
     "One model, for short and easy questions",
@@ -50,9 +55,8 @@ _QUICK = Preset(
 @cache
 def _pattern(phrases: str) -> re.Pattern[str]:
     def bounded(phrase: str) -> str:
-        # Chinese has no spaces, so only an ASCII letter at the edge needs a boundary.
-        before = "(?<![a-z0-9_])" * phrase[0].islower()
-        after = "(?![a-z0-9_])" * phrase[-1].islower()
+        before = f"(?<!{_IN_A_WORD})" * phrase[0].islower()
+        after = f"(?!{_IN_A_WORD})" * phrase[-1].islower()
         return before + re.escape(phrase).replace("_", r"\s+") + after
 
     return re.compile("|".join(map(bounded, phrases.split())) or "(?!)")
@@ -61,18 +65,30 @@ def _pattern(phrases: str) -> re.Pattern[str]:
 def _found(phrases: str, text: str, needed: int = 1) -> bool:
     seen = set()
     for match in _pattern(phrases).finditer(text):
-        seen.add(match[0])
+        seen.add("".join(match[0].split()))
         if len(seen) >= needed:
             return True
     return False
 
 
+def _ends(text: str) -> str:
+    if len(text) <= 2 * _READ_AT_EACH_END:
+        return text
+    # The letters keep a word that was cut in two from passing for a shorter one.
+    return f"{text[:_READ_AT_EACH_END]}xx xx{text[-_READ_AT_EACH_END:]}"
+
+
+def _tokens(text: str) -> int:
+    """OpenFusion's count, which its users' triggers were written for."""
+    plain = len(text.encode("ascii", "ignore"))
+    return plain // 4 + 2 * (len(text) - plain) + 4
+
+
 class _Traits:
-    def __init__(self, messages: Sequence[Message], has_tools: bool) -> None:
-        self._text = next((message.text for message in reversed(messages) if message.role == "user"), "").lower()
+    def __init__(self, messages: Sequence[Message], has_tools: bool, material: Sequence[Material]) -> None:
+        self._text = _ends(next((message.text for message in reversed(messages) if message.role == "user"), "")).lower()
         self._has_tools = has_tools
-        plain = [len(message.text.encode("ascii", "ignore")) for message in messages]
-        self._tokens = sum(n // 4 + 2 * (len(m.text) - n) + 4 for n, m in zip(plain, messages, strict=True))
+        self._tokens = sum(_tokens(message.text) for message in messages) + sum(_tokens(item.text) for item in material)
 
     @cached_property
     def categories(self) -> set[str]:
@@ -113,12 +129,14 @@ def _as_skill(preset: Preset) -> Preset:
     return replace(preset, triggers=(trigger,), mode="direct" if len(preset.panel) == 1 else preset.mode)
 
 
-def choose_skill(presets: Iterable[Preset], messages: Sequence[Message], has_tools: bool) -> Preset:
+def choose_skill(
+    presets: Iterable[Preset], messages: Sequence[Message], has_tools: bool, material: Sequence[Material] = ()
+) -> Preset:
     """The match of highest priority; then `budget`; then one model for an easy question, or the default panel."""
-    traits = _Traits(messages, has_tools)
-    own = [preset for preset in presets if preset.origin != "built-in"]
-    matching = [skill for skill in map(_as_skill, own) if any(map(traits.meet, skill.triggers))]
+    traits = _Traits(messages, has_tools, material)
+    own = {preset.name: preset for preset in presets if preset.origin != "built-in"}
+    matching = [skill for skill in map(_as_skill, own.values()) if any(map(traits.meet, skill.triggers))]
     if matching:
         return max(matching, key=lambda skill: (skill.priority, skill.origin == "skill"))
-    fallback = _QUICK if traits.meet(_QUICK.triggers[0]) else BUILT_IN[0]
-    return next((preset for preset in own if preset.name == "budget"), fallback)
+    default = own.get(BUILT_IN[0].name, BUILT_IN[0])
+    return own.get("budget") or (_QUICK if traits.meet(_QUICK.triggers[0]) else default)

@@ -90,6 +90,8 @@ def any_service(env: Mapping[str, str]) -> bool:
 
 def find_service(env: Mapping[str, str], wanted: str | None = None, key: str | None = None) -> Service:
     """The service that a preset names, or else the first that is configured."""
+    if wanted and wanted not in _VARIABLES:
+        raise ConfigError(f'"{wanted}" is not a search service. Set web_search.backend to brave, tavily or searxng.')
     names = [wanted] if wanted else list(_VARIABLES)
     for name in names:
         variable = next((variable for variable in _VARIABLES[name] if variable in env), None)

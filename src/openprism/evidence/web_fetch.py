@@ -1,6 +1,7 @@
 """`web_fetch`: a page as readable text."""
 
 import asyncio
+import warnings
 from typing import NamedTuple
 
 from pydantic import Field
@@ -53,6 +54,8 @@ def _readable(download: Download) -> str:
     try:
         text = body.decode(download.charset or "utf-8-sig", "replace")
         if html:
+            # Its import warns about a downloader that is not used here.
+            warnings.filterwarnings("ignore", "SOCKS support in urllib3")
             import trafilatura
 
             # With no charset in the header, the extractor works it out.
