@@ -8,10 +8,9 @@ from openprism.backends.local.process import ModelProcess, environment
 from openprism.backends.local.protocol import Job
 from openprism.backends.wires.think_tags import ThinkTags
 from openprism.config.loading import Config
-from openprism.engine.backend import Abilities, Call, CallError, Chunk, End, Model, Note, Text
+from openprism.engine.backend import Abilities, Call, Chunk, End, Model, Note, Text
 from openprism.engine.prompting import without_tool_turns
 from openprism.engine.replacing import Redactor
-from openprism.errors import NotInstalledError
 from openprism.net import Http
 
 
@@ -26,14 +25,11 @@ class LocalBackend:
         return list(embedded().values())
 
     async def find(self, provider: str, model_id: str) -> Model:
+        model = named(model_id)
         require_extra()
-        return named(model_id)
+        return model
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
-        try:
-            require_extra()
-        except NotInstalledError as error:
-            raise CallError("upstream", str(error)) from None
         model, params = call.model, call.params
         if params.think_budget is not None:
             yield Note(f"Local models take no think_budget, so only its output limit holds {model.ref}.")
