@@ -53,6 +53,15 @@ def _root(
     pass
 
 
+def _complete_as_ask() -> None:
+    """Shell completion should offer `ask`'s options where the word `ask` was left out."""
+    for variable in os.environ.keys() & {"COMP_WORDS", "_TYPER_COMPLETE_ARGS"}:
+        program, *words = os.environ[variable].split() or [""]
+        if words and words[0] not in COMMANDS and words[-1].startswith("-"):
+            os.environ[variable] = os.environ[variable].replace(program, f"{program} ask", 1)
+            os.environ["COMP_CWORD"] = str(int(os.environ.get("COMP_CWORD", "0")) + 1)
+
+
 def dispatch(arguments: list[str]) -> None:
     named = bool(arguments) and arguments[0] in COMMANDS
     if "--list" in arguments[:3] and not named and "--" not in arguments:
@@ -62,6 +71,8 @@ def dispatch(arguments: list[str]) -> None:
     elif not named and not (arguments and arguments[0] in _ROOT_OPTIONS):
         arguments = ["ask", *arguments]
 
+    if "_OPENPRISM_COMPLETE" in os.environ:
+        _complete_as_ask()
     app = typer.Typer(
         help=_HELP,
         rich_markup_mode=None,

@@ -101,6 +101,8 @@ def forget(
     with _store() as store:
         run_id = None if name is None else store.find(name)["id"]
         count = store.forget(run_id=run_id, before=None if before is None else _moment(before))
+        if everything:
+            shutil.rmtree(store.path.parent / "evals", ignore_errors=True)  # What `eval` keeps in order to resume.
     say(f"Forgot {count:,} {'run' if count == 1 else 'runs'}.")
 
 

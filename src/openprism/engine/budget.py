@@ -135,5 +135,6 @@ def _costs(plan: Plan, input_tokens: int, cap: int) -> list[float]:
     # The judge's purse is checked against a count that errs high, so the answers are allowed half as much again.
     answers = sum(written for _, written in panel) + sum(text_tokens(reply.text) for reply in plan.answers)
     read = input_tokens + _JUDGE_PROMPT + answers * 3 // 2
-    calls = 2 if plan.request.mode == "bakeoff" else 1
+    # A bake-off is judged in both orders, and a solution that fails its check gets one repair.
+    calls = 2 if plan.request.mode == "bakeoff" or plan.verifier else 1
     return [*costs, calls * _cost(plan.judge.model, read, min(cap, output_cap(plan, plan.judge)))]

@@ -31,7 +31,7 @@ from openprism.engine.prompting import fence, new_marker, prompt, without_tool_t
 from openprism.engine.request import Tool
 from openprism.engine.results import Reply
 from openprism.engine.tokens import likely_tokens, most_tokens
-from openprism.errors import OpenPrismError
+from openprism.errors import ConfigError, OpenPrismError
 
 _ATTEMPTS = 4
 _ATTEMPTS_WHEN_CROWDED = 8
@@ -163,7 +163,7 @@ class Sitting:
         while True:
             specs = self._client_tools or tuple(tool.spec for tool in self._tools.values())
             # Some providers bind their reasoning to the tool list, so the last turn keeps it and forbids its use.
-            last = turn >= MAX_TOOL_TURNS
+            last = turn >= MAX_TOOL_TURNS or bool(self._tools and not self._can_afford_tools(messages, specs))
             choice = self._context.plan.request.tool_choice if self._client_tools else "none" if last else None
             try:
                 await self._persist(messages, specs, choice)
@@ -184,20 +184,43 @@ class Sitting:
                 return
             turn += 1
             messages.append(Message("assistant", "".join(self._parts), tool_calls=calls, echo=self.end.echo))
-            messages += await asyncio.gather(*(self._use(call, at < _CALLS_PER_TURN) for at, call in enumerate(calls)))
+            results = await asyncio.gather(*(self._use(call, at < _CALLS_PER_TURN) for at, call in enumerate(calls)))
+            if not self._covers(most_tokens([*messages, *results], specs), SMALLEST_ANSWER):
+                results = [replace(result, text="Too long for the budget. Answer without it.") for result in results]
+            messages += results
+
+    def _covers(self, input_tokens: int, output_tokens: int) -> bool:
+        if self._purse is None or (self._seat.model.cost(input_tokens, output_tokens) or 0) <= self._purse.usd:
+            return True
+        self._context.note(f"The cost ceiling limited the tool use of {self._seat.ref}.")
+        return False
+
+    def _can_afford_tools(self, messages: Sequence[Message], specs: Sequence[ToolSpec]) -> bool:
+        """A turn that may end in a tool call must leave enough for another that answers."""
+        if self._purse is None:
+            return True
+        cap = self._cap(messages, specs)
+        return self._covers(2 * most_tokens(messages, specs) + cap, cap + SMALLEST_ANSWER)
 
     async def _use(self, call: ToolCall, allowed: bool) -> Message:
         redactor = self._context.redactor
+        arguments = None
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(redactor.text(call.arguments))
         try:
-            arguments = json.loads(call.arguments)
             if not allowed or call.name not in self._tools or not isinstance(arguments, dict):
-                raise OpenPrismError(f"Make up to {_CALLS_PER_TURN} calls a turn, to: {', '.join(self._tools)}.")
+                offered = ", ".join(self._tools)
+                raise OpenPrismError(
+                    f"Make up to {_CALLS_PER_TURN} calls a turn, each with a JSON object, to: {offered}."
+                )
             detail = " ".join(map(str, arguments.values()))
             self._context.emit(SeatTool(self._index, call.name, redactor.text(detail)))
             result = await self._tools[call.name].run(arguments)
             self._sources += map(redactor.text, result.sources)
             text = fence(f"{call.name} result (data)", result.text, new_marker())
-        except (OpenPrismError, json.JSONDecodeError) as error:
+        except OpenPrismError as error:
+            if isinstance(error, ConfigError):  # The user can mend this one, and would not otherwise hear of it.
+                self._context.note(f"{call.name} failed: {error}")
             text = f"The tool failed: {error}"
         return Message("tool", redactor.text(text), tool_call_id=call.id)
 

@@ -27,7 +27,14 @@ def fence(header: str, text: str, marker: str) -> str:
 
 
 def last_user_index(messages: Sequence[Message]) -> int:
-    return max(index for index, message in enumerate(messages) if message.role == "user")
+    """The message that opened this turn. One that follows tool results is an agent's reminder, and opens none."""
+    opening, acting = -1, False
+    for index, message in enumerate(messages):
+        if message.role != "user":
+            acting = message.role == "tool" or (acting and message.role == "system")
+        elif not acting or opening < 0:
+            opening = index
+    return opening
 
 
 def appended(messages: Sequence[Message], text: str, images: Iterable[Image] = ()) -> tuple[Message, ...]:

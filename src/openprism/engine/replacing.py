@@ -39,9 +39,9 @@ class Replacements:
             if at >= 0:
                 end = at
         if end < len(text):
-            # The end of a whole match can look like the start of another.
+            # The end of a whole match, or the character that decides its word boundary, can look like a new start.
             end = next(
-                (match.start() for match in self._pattern.finditer(text) if match.end() > end > match.start()), end
+                (match.start() for match in self._pattern.finditer(text) if match.end() >= end > match.start()), end
             )
         return end
 

@@ -63,6 +63,11 @@ class Check:
     """Existing tests and test settings among `files`. A pass with these proves little."""
     seconds: float = 0.0
 
+    @property
+    def sound(self) -> bool:
+        """It passed the tests as they were."""
+        return self.passed and not self.changed_tests
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:

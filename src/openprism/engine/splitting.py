@@ -14,6 +14,8 @@ _OPENINGS = ("<analysis>", "```xml<analysis>", "```<analysis>", '```json{"consen
 _CLOSE = re.compile("</analysis>", re.IGNORECASE)
 # A JSON string holds no line break, so this tag cannot be one that the analysis merely quotes.
 _SURE_CLOSE = re.compile(r"[}\n`] ?</analysis>", re.IGNORECASE)
+_LATE_OPENING = "\n<analysis>"
+_LONGEST_PREAMBLE = 300
 _NO_NAMES = Replacements({})
 
 
@@ -43,7 +45,7 @@ class Splitter:
     def finish(self, *, broke_off: bool) -> None:
         if self._state == self._in_analysis:
             self._end_unclosed(broke_off)
-        elif self._state != self._in_answer and not (broke_off and self._state == self._in_opening):
+        elif self._state == self._in_preamble or (self._state == self._in_opening and not broke_off):
             self._in_answer(self._head)
         self._send(self._renamer.flush())
 
@@ -55,9 +57,26 @@ class Splitter:
         elif any(opening.startswith(start) for opening in _OPENINGS):
             return
         else:
-            self._state = self._in_answer
+            self._state = self._in_preamble
         text, self._head = self._head, ""
         self._state(text)
+
+    def _in_preamble(self, text: str) -> None:
+        """This is the answer, unless it proves to be a few words of introduction to the analysis."""
+        text = self._head + text
+        room = _LONGEST_PREAMBLE - self._read_to
+        at = text.find(_LATE_OPENING, 0, room + len(_LATE_OPENING))
+        if at >= 0:
+            self._in_answer(text[: at + 1])
+            self._opening, self._state, self._head, self._read_to = "<analysis>", self._in_analysis, "", 0
+            self._state(text[at + 1 :])
+            return
+        at = text.rfind("\n")
+        at = at if 0 <= at <= room and _LATE_OPENING.startswith(text[at:]) else len(text)
+        self._head, self._read_to = text[at:], self._read_to + at
+        self._in_answer(text[:at])
+        if self._read_to > _LONGEST_PREAMBLE:
+            self._state = self._in_answer
 
     def _in_analysis(self, text: str) -> None:
         searched = max(0, len(self._head) - 16)
@@ -91,15 +110,16 @@ class Splitter:
             self.whole = KINDS.keys() <= data.keys()
             self._show(self.analysis)
         self._head = ""
-        self._state = self._after_fence if self._opening.startswith("```") else self._in_answer
+        self._state = self._after_block
         self._state(rest)
 
-    def _after_fence(self, text: str) -> None:
-        """Drop the line that closes a fenced analysis."""
-        self._head += text
-        line, newline, rest = self._head.lstrip().partition("\n")
-        if newline or not "```".startswith(line.rstrip()):
-            text, self._head = rest if line.rstrip() == "```" else self._head, ""
+    def _after_block(self, text: str) -> None:
+        """Drop the white space before the answer, and the line that closes a fenced analysis."""
+        self._head = (self._head + text).lstrip()
+        line, newline, rest = self._head.partition("\n")
+        closing = "```" if self._opening.startswith("```") else ""
+        if newline or not closing.startswith(line.rstrip()):
+            text, self._head = rest if line.rstrip() == closing else self._head, ""
             self._state = self._in_answer
             self._state(text)
 
@@ -114,8 +134,6 @@ class Splitter:
             self._close(len(head), len(head))
         else:  # Nothing shows where the analysis ends, and the answer may be anywhere in it.
             self._in_answer(head)
-        if self._state == self._after_fence and self._head.strip() != "```":
-            self._in_answer(self._head)
 
     def _in_answer(self, text: str) -> None:
         self._send(self._renamer.feed(text))

@@ -1,4 +1,4 @@
--- Format 1. A later format migrates this one; tests/fixtures/history-v1.sql must always open.
+-- Format 1. A later format migrates this one; tests/fixtures/history-v1.db must always open.
 CREATE TABLE IF NOT EXISTS runs (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,

@@ -1,6 +1,7 @@
 """`openprism-mcp`: four tools over stdio."""
 
 import gc
+import os
 import sys
 
 from openprism._version import __version__
@@ -16,6 +17,10 @@ def main() -> None:
             file=sys.stdout if sys.argv[1] in known else sys.stderr,
         )
         sys.exit(0 if sys.argv[1] in known else 2)
+    # A host forwards a variable that is not set as an empty one, or as its own unexpanded reference to it.
+    for name, value in list(os.environ.items()):
+        if value in ("", f"${{env:{name}}}", f"${{{name}:-}}"):
+            del os.environ[name]
     gc.disable()  # Importing makes many objects and no garbage.
     import pydantic
 

@@ -11,7 +11,7 @@ from importlib.resources import files
 from openprism.config.loading import Config
 from openprism.engine.backend import Backend, Model, Seat
 from openprism.engine.families import CLAUDE_ALIASES
-from openprism.engine.messages import Message
+from openprism.engine.messages import Material, Message
 from openprism.engine.presets import Preset, SeatSpec, preset_key
 from openprism.engine.request import Request
 from openprism.engine.seating import choose_panel, strength
@@ -26,7 +26,9 @@ def _alibaba_presets() -> dict[str, list[str]]:
     return dict(json.loads((files("openprism.config") / "alibaba_presets.json").read_bytes()))
 
 
-def preset_for(config: Config, request: Request, messages: Sequence[Message]) -> tuple[Preset, bool]:
+def preset_for(
+    config: Config, request: Request, messages: Sequence[Message], material: Sequence[Material] = ()
+) -> tuple[Preset, bool]:
     """The request's panel as a preset, and whether `auto` chose it."""
     asked = request.panel or (None if request.preset else config.settings.panel)
     base = request.preset or config.presets["code" if request.mode == "code" else "research"]
@@ -47,7 +49,7 @@ def preset_for(config: Config, request: Request, messages: Sequence[Message]) ->
         if key == "auto":
             from openprism.engine.triggers import choose_skill
 
-            return choose_skill(config.presets.values(), messages, bool(request.client_tools)), True
+            return choose_skill(config.presets.values(), messages, bool(request.client_tools), material), True
         if key in config.presets:
             return config.presets[key], False
         # A mistyped preset would otherwise be sent to a provider as a model id.
@@ -76,10 +78,10 @@ class Lineup:
 
     async def panel(self, preset: Preset) -> list[Seat]:
         limit = self._config.settings.max_panel
-        if len(preset.panel) > limit:
+        size = len(preset.panel) or (min(preset.size, limit) if preset.origin == "built-in" else preset.size)
+        if size > limit:
             raise UsageError(
-                f"The panel has {len(preset.panel)} seats and the limit is {limit}. "
-                "Remove some, or raise OPENPRISM_MAX_PANEL."
+                f"The panel has {size} seats and the limit is {limit}. Remove some, or raise OPENPRISM_MAX_PANEL."
             )
         specs = preset.panel or [SeatSpec(ref) for ref in self._pinned(preset)[:limit]]
         if specs:
@@ -88,7 +90,9 @@ class Lineup:
             remote = self._request.remote and not (trusted and trusted.panel == preset.panel)
             seats = [await self._roster.seat(spec, self._venue, remote=remote) for spec in specs]
         else:
-            seats = await self._chosen(min(preset.size, limit), preset.coding or self._request.mode == "code")
+            coding = preset.coding or self._request.mode == "code"
+            repeats = size if preset.mode == "self-ensemble" else 1
+            seats = await self._chosen(size // repeats, coding) * repeats
         shared = preset.params.over(self._request.params)
         if preset.mode != "direct":
             shared = replace(shared, response_format=None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,23 +47,31 @@ class Planner:
         settings = self._config.settings
         _validate(request)
         folder = _folder(request)
+        verifier = None
+        if request.verify:  # Before the files are read, so that --apply notices any edit that the models did not see.
+            from openprism.evidence.verifier import open_verifier
+
+            project = folder or request.cwd or Path.cwd()
+            verifier = await open_verifier(self._config, project, request.verify, request.target)
         talk = await converse(request, self._history, self._redactor)
         if talk.rejudged:
             request = replace(request, mode=talk.rejudged.mode)
             preset, auto = Preset(talk.rejudged.preset or ""), False
         else:
-            preset, auto = preset_for(self._config, request, talk.messages)
+            preset, auto = preset_for(self._config, request, talk.messages, talk.material)
         if request.mode == "bakeoff" and not talk.rejudged and len(preset.panel) != 2:
             raise UsageError("A bake-off compares exactly two models. Name both, as provider/model.")
         solo = preset.mode == "direct"
-        lineup = Lineup(self._config, self._roster, await self._roster.venue(request.backend), request)
         judged = request.judged and not solo and (preset.judged or bool(request.judge))
+        if judged and not (request.judge or preset.judge or request.remote):
+            self._roster.expect_default_judge(request.backend)
+        lineup = Lineup(self._config, self._roster, await self._roster.venue(request.backend), request)
         panel, judge = await self._seats(lineup, preset, talk.rejudged, request, judged)
 
         max_cost = settings.max_cost if request.max_cost is None else request.max_cost
         size = likely_tokens(talk.messages) + sum(text_tokens(item.text) for item in talk.material)
         if priced or max_cost is not None or size > _FITS_ANY_WINDOW or talk.images:
-            seats = await self._roster.informed([*panel, *filter(None, [judge])])
+            seats = await self._roster.informed([*panel, *filter(None, [judge])], priced=priced or max_cost is not None)
             panel, judge = seats[: len(panel)], seats[-1] if judge else None
 
         # Another sample of the same model is a choice, not a shortfall.
@@ -87,6 +96,7 @@ class Planner:
             max_cost=max_cost,
             material=talk.material,
             images=talk.images,
+            verifier=verifier,
             answers=talk.rejudged.panel if talk.rejudged else request.advice,
             preset=preset.name or None,
             parent=talk.parent,
@@ -135,13 +145,8 @@ class Planner:
     async def _equipped(
         self, plan: Plan, preset: Preset, talk: Conversation, folder: Path | None, notes: list[str]
     ) -> Plan:
-        """The plan with its evidence sources, panel tools and verifier."""
+        """The plan with its evidence sources and panel tools."""
         request, level = plan.request, self._config.settings.panel_tools
-        if request.verify:
-            from openprism.evidence.verifier import open_verifier
-
-            project = folder or request.cwd or Path.cwd()
-            plan = replace(plan, verifier=await open_verifier(self._config, project, request.verify, request.target))
         if preset.search or preset.knowledge:
             plan = replace(plan, sources=self._tools().sources(preset))
         if request.mode != "research" or level == "none" or plan.solo:
@@ -153,10 +158,11 @@ class Planner:
         worth_tools = (
             folder
             or any(name in self._config.env for name in SEARCH_VARIABLES)
-            or any("http://" in text or "https://" in text for text in talk.typed)
+            or preset.search
+            or any(re.search("https?://", text, re.IGNORECASE) for text in talk.typed)
         )
         if worth_tools and any(seat.backend.abilities.function_calls for seat in plan.panel):
-            plan = replace(plan, tools=self._tools().tools(talk.typed, folder))
+            plan = replace(plan, tools=self._tools().tools(talk.typed, folder, plan.sources))
         if not request.remote and any(seat.backend.abilities.own_tools for seat in plan.panel):
             plan = replace(plan, access=_own_tools(plan, level == "all", talk.private, folder, notes))
         toolless = [

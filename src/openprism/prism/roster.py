@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from openprism.backends.direct import DirectBackend
 from openprism.config.loading import Config
@@ -13,6 +13,9 @@ from openprism.engine.presets import SeatSpec
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
 from openprism.net import Http
+
+if TYPE_CHECKING:
+    from openprism.backends.claude_code import ClaudeCodeBackend
 
 # Adding a backend is adding a row. Each is imported when it is first used, and is built from (config, http, redactor).
 BACKENDS = {
@@ -96,54 +99,66 @@ class Roster:
         )
 
     async def seat(self, spec: SeatSpec, venue: Venue, *, remote: bool = False) -> Seat:
-        provider, slash, model_id = spec.ref.partition("/")
-        if not provider or (slash and not model_id) or not spec.ref.isprintable():
-            raise UsageError(f"{spec.ref!r} is not a ref. Write provider/model; `openprism models` lists them.")
-        name = provider.lower()
-        if not slash:
-            return await self._bare(spec, venue)
-        if name == "anthropic-api":
-            provider, venue = "anthropic", Venue("direct", True)
-        elif name in _ON_EVERY_BACKEND and name not in self._config.providers:
-            if remote and name not in (venue.name, self._config.settings.judge_backend):
-                raise UsageError(f'The provider "{name}" is not configured here. See the list of models.')
-            venue = Venue(name, True)
-        elif venue.name == "local":
-            provider, model_id = "local", spec.ref
-        elif venue.name == "claude-code":
-            venue = await self.venue()
-        try:
-            backend = self.backend(venue.name)
-            model = await backend.find(provider, model_id)
-        except UsageError:
-            if venue.chosen or venue.name == "direct" or name not in self._config.providers:
-                if venue.name == "direct" and name == "opencode" and spec.ref in venue.free_models:
-                    return await self.seat(spec, Venue("opencode", True), remote=remote)
-                raise
-            backend, model = self.direct, await self.direct.find(provider, model_id)
-        if remote and model.by_name_only and model.provider in ("opencode", "local"):
-            raise UsageError(f'The provider "{name}" is not configured here. See the list of models.')
-        return Seat(spec.ref, model, backend, spec.params)
+        """With `remote`, only what the operator has configured can be seated."""
+        name, provider, model_id = await self._place(spec.ref, venue)
+        if remote and not await self._configured(name, provider, model_id, venue):
+            raise UsageError(f'"{spec.ref}" is not configured on this server. Use a preset, or another provider.')
+        backend = self.backend(name)
+        return Seat(spec.ref, await backend.find(provider, model_id), backend, spec.params)
 
-    async def _bare(self, spec: SeatSpec, venue: Venue) -> Seat:
-        """A model id with no provider."""
-        backend = self.backend(venue.name)
-        provider = venue.name
-        if venue.name == "direct":
-            provider = self.default_provider()
-        elif venue.name == "opencode":
-            hosts = [model.provider for model in await backend.models() if model.id == spec.ref]
-            default = self._config.settings.default_provider
-            if not hosts and not venue.chosen and self._config.providers:
-                return await self._bare(spec, Venue("direct", True))
-            if not hosts:
-                raise UsageError(f'opencode has no model "{spec.ref}". Write provider/model; see `openprism models`.')
-            provider = default if default and default in hosts else hosts[0]
-        return Seat(spec.ref, await backend.find(provider, spec.ref), backend, spec.params)
+    async def _place(self, ref: str, venue: Venue) -> tuple[str, str, str]:
+        """The backend, the provider and the model id that a ref means."""
+        provider, slash, model_id = ref.partition("/")
+        if not provider or (slash and not model_id) or not ref.isprintable():
+            raise UsageError(f"{ref!r} is not a ref. Write provider/model; `openprism models` lists them.")
+        name, direct = provider.lower(), self._config.providers
+        if slash and name == "anthropic-api":
+            return "direct", "anthropic", model_id
+        if slash and name in _ON_EVERY_BACKEND and name not in direct:
+            return name, name, model_id
+        if venue.name == "local":
+            return "local", "local", ref
+        if venue.name == "opencode":
+            models = await self.backend("opencode").models()
+            hosts = [model.provider for model in models if (model.provider == provider if slash else model.id == ref)]
+            if hosts and not slash:
+                default = self._config.settings.default_provider
+                return "opencode", default if default and default in hosts else hosts[0], ref
+            if hosts or venue.chosen or not (name in direct if slash else direct):
+                if not slash:
+                    raise UsageError(f'opencode has no model "{ref}". Write provider/model; see `openprism models`.')
+                return "opencode", provider, model_id
+        elif slash and name == "opencode" and name not in direct and not venue.chosen:
+            return "opencode", name, model_id
+        return ("direct", provider, model_id) if slash else ("direct", self.default_provider(), ref)
 
-    async def informed(self, seats: Sequence[Seat]) -> list[Seat]:
-        """The seats again, with prices and windows that were worth a short wait."""
-        await self.direct.learn(self.providers_of(seats))
+    async def _configured(self, backend: str, provider: str, model_id: str, venue: Venue) -> bool:
+        if backend == "direct":
+            return any(one.name.lower() == provider.lower() for one in self.own_providers())
+        if backend not in (venue.name, self._config.settings.judge_backend):
+            return False
+        if backend == "claude-code":
+            return True
+        offered = [model for model in await self.backend(backend).models() if not model.by_name_only]
+        # Any other local id would be a download, or a folder on this machine.
+        return any(model.provider == provider and (backend != "local" or model.id == model_id) for model in offered)
+
+    def _claude(self) -> "ClaudeCodeBackend":
+        return cast("ClaudeCodeBackend", self.backend("claude-code"))
+
+    def expect_default_judge(self, backend: str | None) -> None:
+        """Ask whether claude is signed in while the panel's backend starts, rather than after."""
+        settings = self._config.settings
+        unsaid = settings.judge_backend is None and "local" not in (backend, settings.backend)
+        if (unsaid or settings.judge_backend == "claude-code") and "/" not in (settings.judge_model or ""):
+            self._claude().prepare()
+
+    async def informed(self, seats: Sequence[Seat], *, priced: bool) -> list[Seat]:
+        """The seats again, with the windows, and if `priced` the prices, that take a short wait to learn."""
+        learning = [self.direct.learn(self.providers_of(seats))]
+        if priced and any(seat.backend is self._backends.get("claude-code") for seat in seats):
+            learning.append(self._claude().learn_prices())
+        await asyncio.gather(*learning)
         return [
             Seat(seat.ref, await seat.backend.find(seat.model.provider, seat.model.id), seat.backend, seat.params)
             for seat in seats

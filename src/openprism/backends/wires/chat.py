@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from openprism.backends.facts import count, dig, number
 from openprism.backends.wires.think_tags import ThinkTags
-from openprism.backends.wires.wire import Json, echoed, refused, text_of
+from openprism.backends.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.config.provider_table import Habits, Thinking
 from openprism.engine.backend import Call, CallError, Chunk, End, Text, Thought, Usage
 from openprism.engine.messages import Echo, Message, Params, ToolCall
@@ -43,7 +43,7 @@ class ChatWire:
         }
         body: Json = {
             "model": call.model.id,
-            "messages": [self._message(message) for message in call.messages],
+            "messages": [self._message(message) for message in tool_images_apart(call.messages)],
             "stream": True,
             habits.cap: call.max_tokens,
             **{name: value for name, value in optional.items() if value is not None},
@@ -64,7 +64,7 @@ class ChatWire:
 
     def _message(self, message: Message) -> Json:
         sent: Json = {"role": message.role, "content": message.text}
-        if message.images and message.role == "user":
+        if message.images:
             images = ({"type": "image_url", "image_url": {"url": image.url}} for image in message.images)
             sent["content"] = [{"type": "text", "text": message.text}, *images]
         if message.tool_call_id:
@@ -163,6 +163,8 @@ class ChatWire:
     def _echo(self, calls: tuple[ToolCall, ...]) -> Echo:
         fields: Json = {field: "".join(parts) for field, parts in self._reasoning.items()}
         fields["content"] = "".join(self._content) or None
+        if (self._habits.name, self._call.model.family) == ("cerebras", "glm") and "reasoning" in fields:
+            fields["content"] = f"<think>\n{fields.pop('reasoning')}\n</think>\n\n{fields['content'] or ''}"
         fields["tool_calls"] = [
             _sent_call(call) | {key: raw[key] for key in raw.keys() & {"extra_content"}}
             for call, raw in zip(calls, self._calls.values(), strict=True)

@@ -24,7 +24,7 @@ from openprism.net import Capped, Http, parsed
 
 VIA_HEADER = "x-openprism-via"
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ConfigError)
-_MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 # From GPT-5.4 on, tools and reasoning go together only in the Responses API.
 _TOOLS_NEED_RESPONSES = re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])")
 _ADAPTATIONS = 4
@@ -97,7 +97,7 @@ class Exchange:
                 await response.aread()
             except NETWORK_ERRORS as error:
                 raise unreachable(provider, error, rejected=not response.is_success) from None
-            except _MALFORMED:
+            except MALFORMED:
                 message = f"{provider.name} sent a reply that is not its API's. Check base_url, or try again."
                 raise CallError("upstream", message, transient=True, rejected=False) from None
             finally:

@@ -1,11 +1,13 @@
 """What the protocols have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, ClassVar, Protocol
 
 from openprism.config.provider_table import Habits
 from openprism.engine.backend import Call, CallError, Chunk
-from openprism.engine.messages import Message
+from openprism.engine.messages import Image, Message
 
 Json = dict[str, Any]
 
@@ -30,6 +32,17 @@ def echoed(message: Message, call: Call, wire: str) -> Any:
     """What this very provider sent with the message, if it did."""
     echo = message.echo
     return echo.data if echo and (echo.provider, echo.wire) == (call.model.provider, wire) else None
+
+
+def tool_images_apart(messages: Sequence[Message]) -> Iterator[Message]:
+    """OpenAI's tool results hold only text, so their images follow them in a user message."""
+    for results, group in groupby(messages, lambda message: message.role == "tool"):
+        images: list[Image] = []
+        for message in group:
+            images += message.images if results else ()
+            yield replace(message, images=()) if results else message
+        if images:
+            yield Message("user", "The images from those tool results:", tuple(images))
 
 
 def text_of(value: Any) -> str:

@@ -1,0 +1,92 @@
+"""`--dry-run` and `--max-cost`."""
+
+import pytest
+
+from openprism import UsageError
+from tests.support.provider import Say, judged
+
+MODELS = ("glm-5", "kimi-k3", "qwen3-max", "gpt-6")
+
+
+@pytest.fixture
+def priced(world):
+    world.configure(models=[{"id": name, "input_price": 5, "output_price": 20} for name in MODELS])
+    return world
+
+
+def greedy(then="end"):
+    """A model that writes up to its cap, and whose tokenizer gets only three characters to a token."""
+
+    def reply(seen):
+        cap = seen.body["max_tokens"]
+        usage = {"prompt_tokens": len(seen.text) // 3, "completion_tokens": cap}
+        return Say(judged() if seen.is_judge else "word " * (cap * 4 // 5), usage=usage, then=then)
+
+    return reply
+
+
+def billed(provider):
+    return sum(len(seen.text) // 3 * 5 + seen.body["max_tokens"] * 20 for seen in provider.requests) / 1e6
+
+
+def test_a_dry_run_shows_the_outlook_and_calls_no_model(priced):
+    priced.write({"big.txt": "word " * 8000})
+    done = priced.cli("q", "-f", "big.txt", "--dry-run")
+    assert "judge: hub/gpt-6 (openai, $5 in, $20 out per 1M)" in done.stdout
+    assert "Families: glm, kimi, qwen. Best grade within reach: full." in done.stdout
+    outlook = priced.json("q", "-f", "big.txt", "--dry-run")
+    assert 10_000 < outlook["input_tokens"] < 11_000
+    assert 0.2 < outlook["low_usd"] < 0.3 < 1.4 < outlook["high_usd"] < 2
+    assert not priced.provider.requests
+    assert not (priced.home / "history.db").exists()
+
+
+@pytest.mark.parametrize("ceiling", [0.05, 0.1, 0.5, 5])
+def test_the_ceiling_holds_when_every_model_writes_all_it_may(priced, ceiling):
+    priced.provider.script("*", greedy())
+    run = priced.run(max_cost=ceiling)
+    assert (run.status, run.grade, run.judge.model) == ("answered", "full", "hub/gpt-6")
+    assert run.cost_usd == pytest.approx(billed(priced.provider))
+    assert run.cost_usd <= ceiling
+    assert any("cost ceiling" in note for note in run.notes) == (ceiling < 5)
+
+
+@pytest.mark.parametrize("dropping", ["glm-5", "gpt-6"])
+def test_the_ceiling_covers_retries_and_a_stand_in_judge(priced, dropping):
+    priced.provider.script("*", greedy())
+    priced.provider.script(dropping, greedy(then="drop"))
+    run = priced.run(max_cost=0.2)
+    assert billed(priced.provider) <= 0.2
+    assert sum(reply.ok for reply in run.panel) >= 2
+
+
+def test_the_ceiling_covers_tool_turns(priced):
+    def reader(seen):
+        usage = {"prompt_tokens": len(seen.text) // 3, "completion_tokens": seen.body["max_tokens"]}
+        if seen.is_judge or seen.body.get("tool_choice") == "none":
+            return Say(judged(), usage=usage)
+        return Say(calls=((next(name for name in seen.tools if "read" in name), {"path": "a.txt"}),), usage=usage)
+
+    priced.write({"a.txt": "word " * 2000})
+    priced.provider.script("*", reader)
+    run = priced.run(max_cost=0.5, dir=priced.project)
+    assert billed(priced.provider) <= 0.5
+    assert run.status == "answered"
+
+
+def test_an_input_that_alone_passes_the_ceiling_is_refused(priced):
+    done = priced.cli("q", "--max-cost", "0.10", stdin="word " * 100_000)
+    assert done.returncode == 2
+    assert "too low" in done.stderr
+    assert not priced.provider.requests
+
+
+def test_an_unpriced_seat_is_refused_and_a_free_one_costs_nothing(world):
+    with pytest.raises(UsageError, match="no price is known for hub/glm-5"):
+        world.run(max_cost=1)
+    assert not world.provider.requests
+    world.configure(free=True)
+    world.set(max_cost=0)
+    run = world.run()
+    assert (run.grade, run.cost_usd) == ("full", 0)
+    assert {seen.body["max_tokens"] for seen in world.provider.requests} == {16000}

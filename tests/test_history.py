@@ -1,0 +1,138 @@
+"""Saved runs: writing, reading, continuing and forgetting."""
+
+import json
+import resource
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.provider import HANG, judged
+from tests.support.world import ROOT, wait_until
+
+FIXTURE = ROOT / "tests" / "fixtures"
+
+
+def test_runs_are_listed_searched_and_shown(world):
+    first = world.run("Is C++ safe on 数据库?")
+    world.provider.script("gpt-6", judged("Zebras are striped."))
+    second = world.run('What is a "zebra"?')
+    assert world.json("runs") == [second.to_dict(), first.to_dict()]
+    assert world.cli("runs").stdout.splitlines()[0].startswith(second.id)
+    for words, found in (
+        ("STRIPE", [second]),
+        ("c++ 数据", [first]),
+        ('"zebra" OR', []),
+        ('"', [second]),
+        ("is", [second, first]),
+    ):
+        assert [run["id"] for run in world.json("runs", words)] == [run.id for run in found]
+    assert world.cli("show", "last").stdout == "Zebras are striped.\n"
+    assert "=== hub/kimi-k3 ===\nAnswer from kimi-k3." in world.cli("show", first.id[:8].upper(), "--full").stdout
+    assert world.cli("show", "%").returncode == 2
+    assert {path.stat().st_mode & 0o777 for path in world.home.glob("history*")} == {0o600}
+
+
+def test_a_killed_run_keeps_its_answers_and_is_judged_without_a_new_panel(world):
+    world.write({"a.txt": "the material"})
+    world.provider.script("gpt-6", HANG)
+    with world.start("Is it safe?", "-f", "a.txt") as process:
+        wait_until(lambda: [run for run in world.json("runs") if all(reply["ok"] for reply in run["panel"])])
+        wait_until(lambda: world.provider.seen("gpt-6"))
+        process.kill()
+    assert "Answer from qwen3-max." in world.cli("show", "last").stdout
+    world.provider.requests.clear()
+    run = world.json("rejudge", "last", "--judge", "hub/grok-5")
+    assert (run["answer"], run["grade"], run["question"]) == ("The fused answer.", "full", "Is it safe?")
+    [seen] = world.provider.requests
+    assert all(part in seen.text for part in ("the material", "Answer from glm-5."))
+
+
+def test_several_processes_write_at_once(world):
+    processes = [world.start(f"question {number}") for number in range(6)]
+    for process in processes:
+        assert "not saved" not in process.communicate()[1]
+    assert [run["status"] for run in world.json("runs")] == ["answered"] * 6
+
+
+def test_a_follow_up_sees_the_earlier_turns_of_its_own_directory(world, tmp_path):
+    world.write({"a.txt": "the material"})
+    world.provider.script("gpt-6", judged("One, two."), judged("Elsewhere."), judged("Two it is."), judged())
+    first = world.json("Give options", "-f", "a.txt")
+    world.cli("Unrelated", cwd=tmp_path)
+    (world.project / "a.txt").unlink()
+    assert world.json("-c", "Expand the second")["parent"] == first["id"]
+    world.provider.requests.clear()
+    world.cli("And then?", "--continue-from", "last", cwd=tmp_path)
+    for seen in world.provider.requests:
+        turns = [message["content"] for message in seen.body["messages"][1:]]
+        assert "the material" in turns[0]
+        assert turns[1:4] == ["One, two.", "Expand the second", "Two it is."]
+        assert "Unrelated" not in seen.text
+    world.cli("forget", first["id"])
+    assert "were forgotten" in world.cli("More", "--continue-from", "last").stderr
+    assert "the material" not in world.provider.requests[-1].text
+
+
+@pytest.mark.parametrize(("how", "left"), [(["last"], 1), (["--all"], 0), (["--before", "2999-01-01"], 0)])
+def test_forgetting_leaves_no_text_behind(world, how, left):
+    world.run("Keep this")
+    world.write({"a.txt": "xyzzymaterial " * 5000})
+    world.provider.script("*", lambda seen: judged("xyzzyanswer") if seen.is_judge else "xyzzypanel")
+    world.run("xyzzyquestion", files=["a.txt"])
+    assert "Forgot 0" in world.cli("forget", "--before", "30d").stderr
+    with closing(sqlite3.connect(world.home / "history.db")) as idle:  # As an MCP server would hold it.
+        idle.execute("SELECT count(*) FROM runs").fetchall()
+        assert world.cli("forget", *how).returncode == 0
+        assert not [path for path in world.home.rglob("*") if path.is_file() and b"yzzy" in path.read_bytes()]
+    assert len(world.json("runs")) == left
+
+
+@pytest.mark.parametrize("arguments", [[], ["last", "--all"], ["--before", "01/02/2027"], [""], ["."]])
+def test_forget_deletes_nothing_unless_told_clearly(world, arguments):
+    world.run()
+    assert world.cli("forget", *arguments).returncode == 2
+    assert len(world.json("runs")) == 1
+
+
+@pytest.mark.parametrize("trouble", ["damaged", "newer", "full disk"])
+def test_trouble_with_the_database_never_costs_an_answer(world, trouble):
+    def full_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    path = world.home / "history.db"
+    if trouble == "damaged":
+        path.write_bytes(b"not a database" * 100)
+    elif trouble == "newer":
+        with closing(sqlite3.connect(path)) as db:
+            db.execute("PRAGMA user_version = 99")
+    before = path.read_bytes() if path.exists() else None
+    world.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    with world.start("q", preexec_fn=full_disk if trouble == "full disk" else None) as process:
+        out, err = process.communicate()
+    assert (process.returncode, out) == (0, "The fused answer.\n")
+    assert "This run was not saved" in err
+    if before:
+        assert path.read_bytes() == before
+        assert world.cli("runs").returncode == 1
+
+
+def test_history_can_be_turned_off(world):
+    world.set(history=0)
+    world.cli("q")
+    assert world.json("runs") == []
+    assert [path.name for path in world.home.iterdir()] == ["providers.json"]
+
+
+def test_a_history_of_format_1_opens_whole(world):
+    (world.home / "history.db").write_bytes((FIXTURE / "history-v1.db").read_bytes())
+    stored = json.loads((FIXTURE / "history-v1.json").read_text())
+    for kept, found in zip(stored, world.json("runs"), strict=True):
+        assert kept.items() <= found.items()
+        assert world.cli("show", kept["id"], "--full").returncode == 0
+    assert len(world.json("runs", "nfs")) == 1
+    assert world.json("And then?", "--continue-from", "last")["status"] == "answered"
+    assert "mounted over NFS" in world.provider.requests[0].text
+    assert "data:image/png" in str(world.provider.requests[0].body)
