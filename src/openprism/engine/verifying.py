@@ -1,7 +1,7 @@
 """Verify and repair: the judge's code is run too, and only code that passed is called verified."""
 
-from dataclasses import replace
 from string import Template
+from typing import Any, NamedTuple
 
 from openprism.engine.briefing import Brief
 from openprism.engine.context import Context
@@ -10,64 +10,84 @@ from openprism.engine.judging import Writing, judge, unjudged
 from openprism.engine.messages import Message
 from openprism.engine.panel import checked
 from openprism.engine.prompting import fence, new_marker, prompt
-from openprism.engine.results import Check, Reply, Run
+from openprism.engine.results import Check, Run
 from openprism.engine.seating import strength
+
+
+class _Solution(NamedTuple):
+    model: str
+    text: str
+    check: Check
+
+    @property
+    def merit(self) -> tuple[bool, bool]:
+        """A pass beats a failure, and a pass that leaves the tests alone beats one that does not."""
+        return self.check.passed, self.check.passed and not self.check.changed_tests
 
 
 async def judge_and_verify(context: Context) -> Run:
     brief = Brief.shuffled(context)
     writing = await judge(context, brief, held=True)
     if writing is None:
-        best = _best_candidate(context)
-        if best is None:
+        if not (best := _best_candidate(context)):
             return unjudged(context)
         error = f"No judge finished, so the answer is the candidate of {best.model}, which passed."
-        return _conclude(context, context.run(status="unjudged", error=error), best.text, best.check)
+        return _conclude(context, best, status="unjudged", error=error)
 
-    run = writing.outcome()
-    answer, check = run.answer, await _check(context, writing)
-    if not _sound(check):
-        repair = Writing(context, writing.seat, brief.names, analysed=True, held=True)
-        why = check.summary if not check.passed else f"it passes only with changes to {', '.join(check.changed_tests)}"
-        output = fence("the end of the command's output", check.output, new_marker())
-        ask = Template(prompt("repair")).substitute(summary=why, output=output)
-        # A task may ask for new tests, so a pass that changes them is questioned only when a cleaner pass exists.
-        if not check.passed or _sound(_check_of(_best_candidate(context))):
-            turns = (*brief.messages(writing.seat), Message("assistant", answer), Message("user", ask))
-            if (await repair.run(turns, context.judge_purse())).ok:
-                answer, check = repair.split.answer, await _check(context, repair)
-    best = _best_candidate(context)
-    if best and best.check and (not check.passed or (not _sound(check) and _sound(best.check))):
-        context.note(f"The judge's code did not pass cleanly, so the answer is the passing candidate of {best.model}.")
-        answer, check = best.text, best.check
-    return _conclude(context, context.run(status="answered", analysis=run.analysis), answer, check)
+    analysis = writing.outcome().analysis
+    solution = await _checked(context, writing)
+    best = _best_candidate(context, solution.check.changed_tests)
+    # A task may ask for changes to the tests, so such a pass is questioned only when a cleaner one exists.
+    if not solution.check.passed or (best and best.merit > solution.merit):
+        solution = await _repaired(context, brief, writing, solution)
+    if best and best.merit > solution.merit:
+        context.note(f"The judge's code {_fault(solution.check)}, so the answer is {best.model}'s, which passed.")
+        solution = best
+    return _conclude(context, solution, status="answered", analysis=analysis)
 
 
-async def _check(context: Context, writing: Writing) -> Check:
+async def _checked(context: Context, writing: Writing) -> _Solution:
     context.judges[-1] = reply = await checked(context, None, writing.reply, writing.split.answer)
     assert reply.check
-    return reply.check
+    return _Solution(reply.model, writing.split.answer, reply.check)
 
 
-def _check_of(reply: Reply | None) -> Check | None:
-    return reply.check if reply else None
+async def _repaired(context: Context, brief: Brief, writing: Writing, first: _Solution) -> _Solution:
+    output = fence("the end of the command's output", first.check.output, new_marker())
+    ask = Template(prompt("repair")).substitute(fault=_fault(first.check), output=output)
+    turns = (*brief.messages(writing.seat), Message("assistant", first.text), Message("user", ask))
+    repair = Writing(context, writing.seat, brief.names, analysed=True, held=True)
+    reply = await repair.run(turns, context.judge_purse())
+    if reply.ok:
+        return await _checked(context, repair)
+    context.note(f"The judge could not repair its code ({reply.reason}): {reply.error}")
+    return first
 
 
-def _sound(check: Check | None) -> bool:
-    return bool(check and check.passed and not check.changed_tests)
+def _fault(check: Check) -> str:
+    if check.passed:
+        return f"passes only with its own changes to {', '.join(check.changed_tests)}"
+    return f"did not pass ({check.summary})"
 
 
-def _best_candidate(context: Context) -> Reply | None:
+def _best_candidate(context: Context, may_change: tuple[str, ...] = ()) -> _Solution | None:
+    """One that changed tests counts only if the judge saw a need to change them too."""
     strengths = {seat.ref: strength(seat.model) for seat in context.plan.panel}
-    passing = (reply for reply in context.panel if reply.verified)
-    return max(passing, key=lambda reply: (_sound(reply.check), strengths.get(reply.model, ())), default=None)
+    passing = (
+        _Solution(reply.model, reply.text, reply.check)
+        for reply in context.panel
+        if reply.check and reply.check.passed and set(reply.check.changed_tests) <= set(may_change)
+    )
+    return max(passing, key=lambda one: (one.merit, strengths[one.model]), default=None)
 
 
-def _conclude(context: Context, run: Run, answer: str, check: Check | None) -> Run:
-    assert check
+def _conclude(context: Context, solution: _Solution, **outcome: Any) -> Run:
+    check = solution.check
     if not check.passed:
-        context.note(f"No solution passed, so this answer is not verified: {check.summary}")
+        context.note(f"This answer is not verified: its code {_fault(check)}.")
+        if rewrote := ", ".join(reply.model for reply in context.panel if reply.verified):
+            context.note(f"The code of {rewrote} passed, but it changed the tests, so it was not taken.")
     elif check.changed_tests:
         context.note(f"The solution passes with its own changes to {', '.join(check.changed_tests)}. Review them.")
-    context.emit(AnswerText(answer))
-    return replace(run, answer=answer, verified=check.passed, files=check.files, notes=tuple(context.notes))
+    context.emit(AnswerText(solution.text))
+    return context.run(answer=solution.text, verified=check.passed, files=check.files, **outcome)

@@ -16,6 +16,7 @@ from typing import TypeVar
 from openprism.config.loading import Config
 from openprism.engine.request import Verifier
 from openprism.engine.results import Check
+from openprism.engine.secret_files import is_secret
 from openprism.errors import ConfigError, UsageError
 from openprism.evidence.checking.blocks import SolutionError, files_in
 from openprism.evidence.checking.copying import copy_files
@@ -46,7 +47,8 @@ async def sandbox_problem(config: Config) -> str | None:
     """Why `--verify` cannot run on this machine, with the next step."""
 
     def probe() -> None:
-        _probe(_sandbox(config, find_sandbox(config), Project(Path("/tmp/project"))), None)
+        empty = Project(Path("/openprism-probe"))
+        _probe(_sandbox(config, find_sandbox(config, empty.root), empty), None)
 
     try:
         await asyncio.to_thread(probe)
@@ -110,7 +112,6 @@ async def _in_turn(work: Callable[[Event], T]) -> T:
 def _open(config: Config, root: Path, command: str, target: str | None) -> Verifier:
     if "\0" in command:
         raise UsageError("The --verify command holds a NUL character. Give it as plain text.")
-    program = find_sandbox(config)
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Give --dir the project's folder.")
     if home_of(config.real_env).resolve().is_relative_to(root) or root == Path(root.anchor):
@@ -118,6 +119,9 @@ def _open(config: Config, root: Path, command: str, target: str | None) -> Verif
             f"--verify copies the project for each solution, and {root} holds your whole home folder. "
             "Run it in the project's own folder, or name that with --dir."
         )
+    if is_secret(root / "any"):
+        raise UsageError(f"{root} is a folder of secrets, so no model's code may run on it. Name another with --dir.")
+    program = find_sandbox(config, root)
     project = survey(root, _private(config))
     if target is not None:
         if Path(target).is_absolute() and Path(target).resolve().is_relative_to(root):

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from openprism.errors import UsageError
 
-_OPENING = re.compile(r"([ \t]*)(`{3,}(?!.*`)|~{3,})(.*)")
+_OPENING = re.compile(r"([ \t]*)(`{3,}+(?!.*`)|~{3,})(.*)")
 _PATH = re.compile(r"""(?:^|[\s,:{])path ?= ?(?:"([^"]*)"|'([^']*)'|([^\s}]+))""", re.IGNORECASE)
 _DEFINITION = re.compile(r"\b(?:def|class|function|func|fn|struct|interface) +(\w+)")
 _SHELLS = ("sh", "bash", "zsh", "shell")
@@ -49,15 +49,18 @@ def _blocks(answer: str) -> Iterator[_Block]:
             continue
         indent, fence, info = opening.groups()
         # A fence that is indented further belongs to the code, as in a docstring.
-        closing = re.compile(rf"[ \t]{{0,{len(indent) + 3}}}{fence}{fence[0]}*\s*")
-        code, closed = [], False
+        own = re.compile(rf"[ \t]{{0,{len(indent) + 3}}}{fence}{fence[0]}*+(\w[^`]*)?\s*+")
+        code, depth = [], 1
         for line in lines:
-            if closed := bool(closing.fullmatch(line)):
+            # Models nest a README's examples in a fence of the same length, which would cut the file short.
+            if found := own.fullmatch(line):
+                depth += 1 if found[1] else -1
+            if not depth:
                 break
             code.append(f"{line.removeprefix(indent)}\n")
         label = _PATH.search(info)
         path = "".join(filter(None, label.groups())) if label else None
-        yield _Block("".join(info.lower().split()[:1]), path, "".join(code), closed)
+        yield _Block("".join(info.lower().split()[:1]), path, "".join(code), closed=not depth)
 
 
 def _likeliest(blocks: list[_Block], target: str, target_text: str) -> _Block:
@@ -66,9 +69,15 @@ def _likeliest(blocks: list[_Block], target: str, target_text: str) -> _Block:
     fitting = _SHELLS if suffix in _SHELLS else (suffix,)
     wanted = set(_DEFINITION.findall(target_text))
 
-    def rank(block: _Block) -> tuple[bool, int, bool, int]:
+    def kind(block: _Block) -> tuple[bool, set[str]]:
         defined = {name for name in _DEFINITION.findall(block.code) if not name.lower().startswith("test")}
-        is_code = block.language in fitting or block.language not in _NOT_CODE
+        return block.language in fitting or block.language not in _NOT_CODE, defined
+
+    def rank(block: _Block) -> tuple[bool, int, bool, int]:
+        is_code, defined = kind(block)
         return is_code, len(defined & wanted), bool(defined), len(block.code)
 
-    return max(blocks, key=rank)
+    best = max(blocks, key=rank)
+    is_code, defined = kind(best)
+    # A model that writes the same definitions again is correcting itself.
+    return next(block for block in reversed(blocks) if kind(block) == (is_code, defined)) if defined else best

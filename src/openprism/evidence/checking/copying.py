@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 
 def copy_files(project: Project, copy: Path, stop: Event) -> None:
-    for folder in {relative.rpartition("/")[0] for relative in project.files}:
+    for folder in {relative.rpartition("/")[0] for relative in project.files}.union(project.generated):
         (copy / folder).mkdir(parents=True, exist_ok=True)
     source, target = f"{project.root}/", f"{copy}/"
     for relative in project.files:
@@ -79,8 +80,6 @@ def remove(folder: Path) -> None:
     if sys.platform == "win32":
         shutil.rmtree(folder, ignore_errors=True)
         return
-    import subprocess
-
     # Unlike shutil.rmtree, these take any depth, and they follow no links.
     script = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
     subprocess.run(["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, capture_output=True, check=False)

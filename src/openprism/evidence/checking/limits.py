@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from typing import IO
 import psutil
 
 MAX_PROCESSES = 512
+MAX_THREADS = 4096
 MAX_OUTPUT_MB = 16
 MAX_DISK_MB = 8192
 _MB = 1 << 20
@@ -44,7 +45,7 @@ class Outcome:
 
 class _Output:
     def __init__(self, pipe: IO[bytes]) -> None:
-        self.size = 0
+        self._size = 0
         self._tail = b""
         self._reader = Thread(target=self._read, args=(pipe,), daemon=True)
         self._reader.start()
@@ -52,13 +53,17 @@ class _Output:
     def _read(self, pipe: IO[bytes]) -> None:
         with pipe:
             while chunk := pipe.read(1 << 16):
-                self.size += len(chunk)
+                self._size += len(chunk)
                 self._tail = (self._tail + chunk)[-_TAIL:]
+
+    @property
+    def too_long(self) -> bool:
+        return self._size > MAX_OUTPUT_MB * _MB
 
     def tail(self) -> str:
         self._reader.join(2)  # Outside bubblewrap, a daemon can get away with the pipe.
         text = self._tail.decode(errors="replace")
-        if self.size > _TAIL:
+        if self._size > _TAIL:
             # The first word may be the end of a key, which could no longer be recognised and hidden.
             text = "[...] " + (text.split(maxsplit=1)[1:] or [text[_TAIL // 4 :]])[0]
         return text.rstrip()
@@ -78,32 +83,37 @@ def run_limited(argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], li
         start_new_session=True,  # Which also takes away the terminal, and with it a way to type into the user's shell.
     )
     deadline = time.monotonic() + limits.seconds
-    tree = {psutil.Process(process.pid)}
+    tree: set[psutil.Process] = set()
     stopped = None
     try:
+        with suppress(psutil.NoSuchProcess):
+            tree.add(psutil.Process(process.pid))
         assert process.stdout
         output = _Output(process.stdout)
         waiter = Thread(target=process.wait, daemon=True)  # A wait with a timeout would poll.
         waiter.start()
         while not stopped:
             waiter.join(_INTERVAL)
-            if not waiter.is_alive() or stop.is_set():
+            if not waiter.is_alive() or stop.is_set() or output.too_long:
                 break
             tree = _grown(tree)
             if time.monotonic() > deadline:
                 stopped = f"timed out after {limits.seconds:g} s (OPENPRISM_VERIFY_TIMEOUT)"
             elif len(tree) > MAX_PROCESSES:
                 stopped = f"stopped at the limit of {MAX_PROCESSES} processes"
-            elif _too_big(tree, limits.memory_mb * _MB):
+            elif _total(tree, psutil.Process.num_threads) > MAX_THREADS:
+                stopped = f"stopped at the limit of {MAX_THREADS} threads"
+            elif all(_total(tree, measure) > limits.memory_mb * _MB for measure in (_resident, _own_share)):
                 stopped = f"stopped at the memory limit of {limits.memory_mb} MB (OPENPRISM_VERIFY_MEMORY_MB)"
-            elif output.size > MAX_OUTPUT_MB * _MB:
-                stopped = f"stopped at the output limit of {MAX_OUTPUT_MB} MB"
             elif free - shutil.disk_usage(cwd).free > min(MAX_DISK_MB * _MB, free * 0.9):
                 stopped = "stopped because the disk was filling up"
     finally:
         _kill(process.pid, tree)
         process.wait()
-    return Outcome(process.returncode, output.tail(), stopped)
+    tail = output.tail()
+    if output.too_long:
+        stopped = f"stopped at the output limit of {MAX_OUTPUT_MB} MB"
+    return Outcome(process.returncode, tail, stopped)
 
 
 def _grown(tree: set[psutil.Process]) -> set[psutil.Process]:
@@ -116,19 +126,24 @@ def _grown(tree: set[psutil.Process]) -> set[psutil.Process]:
     return living
 
 
-def _too_big(tree: set[psutil.Process], limit: int) -> bool:
-    def total(exact: bool) -> int:
-        size = 0
-        for member in tree:
-            with suppress(psutil.Error):
-                rough = member.memory_info().rss
-                with suppress(psutil.AccessDenied):
-                    rough = getattr(member.memory_full_info(), "pss", rough) if exact else rough
-                size += rough
-        return size
+def _total(tree: set[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
+    total = 0
+    for member in tree:
+        with suppress(psutil.Error):
+            total += measure(member)
+    return total
 
-    # The quick figure counts a page once for each process that shares it.
-    return total(exact=False) > limit and total(exact=True) > limit
+
+def _resident(member: psutil.Process) -> int:
+    """Quick to read, but it counts a page once for each process that shares it."""
+    return member.memory_info().rss
+
+
+def _own_share(member: psutil.Process) -> int:
+    if sys.platform == "linux":
+        with suppress(psutil.AccessDenied):
+            return member.memory_full_info().pss
+    return _resident(member)
 
 
 def _kill(leader: int, tree: set[psutil.Process]) -> None:

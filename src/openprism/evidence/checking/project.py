@@ -20,10 +20,11 @@ _KEY_REACH = 1 << 20
 
 # Stale copies of these would stand in for the solution, and read-only ones would stop the tools that write them.
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
-_OUTPUTS = frozenset(
-    "build dist out target obj _build .build coverage htmlcov .nyc_output .cache .gradle .next .nuxt .svelte-kit "  # noqa: SIM905
-    ".turbo .parcel-cache tmp temp log logs test-results".split()
+_OUTPUTS = (
+    "build dist out target obj _build .build coverage htmlcov .nyc_output .cache .gradle .next .nuxt .svelte-kit "
+    ".turbo .parcel-cache tmp temp log logs test-results"
 )
+_GENERATED = frozenset((*_CACHES, *_OUTPUTS.split()))
 _CODE = (".py", ".pyi", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".map")
 
 
@@ -37,8 +38,10 @@ class Project:
     links: dict[str, str] = field(default_factory=dict)
     shared: list[str] = field(default_factory=list)
     """Visible read-only, and not copied."""
+    generated: list[str] = field(default_factory=list)
+    """Ignored caches and build output, which start empty."""
     left_out: set[str] = field(default_factory=set)
-    """Secrets, caches, build output, and whatever cannot be read."""
+    """Secrets, and whatever cannot be read."""
 
 
 def digest(data: bytes) -> str:
@@ -52,15 +55,10 @@ def survey(root: Path, private: Collection[Path] = ()) -> Project:
     for entry in _entries(root):
         relative, name = entry.relative, entry.relative.rpartition("/")[2]
         try:
-            if (
-                entry.kind in ("secret", "special", "unreadable")
-                or name == ".git"
-                or entry.path in withheld
-                or (entry.is_dir and (name in _CACHES or name in _OUTPUTS))
-            ):
+            if entry.kind in ("secret", "special", "unreadable") or name == ".git" or entry.path in withheld:
                 project.left_out.add(relative)
             elif entry.is_dir:
-                project.shared.append(relative)
+                (project.generated if name in _GENERATED else project.shared).append(relative)
             elif os.path.islink(entry.path):  # noqa: PTH114
                 project.links[relative] = _link_text(root, Path(entry.path))
             elif entry.kind == "ignored" and not Path(entry.path).is_file():
@@ -72,7 +70,7 @@ def survey(root: Path, private: Collection[Path] = ()) -> Project:
                 if len(project.files) >= MAX_FILES or size > MAX_BYTES:
                     raise UsageError(
                         f"{root} is too large to copy for each solution: the limit is {MAX_FILES:,} files and "
-                        f"{MAX_BYTES >> 30} GB. Give --dir a smaller folder, or list the bulk in .gitignore."
+                        f"{MAX_BYTES >> 30} GB. Give --dir a smaller folder, or list big folders in .gitignore."
                     )
                 _record(project, entry)
         except OSError:
@@ -171,8 +169,8 @@ def refusal(project: Project, relative: PurePosixPath) -> str | None:
     if is_secret(relative):
         return "is a secret file, or is in a folder of secrets such as .git"
     for part in (relative, *relative.parents):
-        if str(part) in project.shared or part.name in ("node_modules", *_CACHES):
-            return f"is in {part}, which is ignored and read-only"
+        if str(part) in (*project.shared, *project.generated) or part.name in ("node_modules", *_CACHES):
+            return f"is in {part}, which is ignored and not for a solution to change"
         if str(part) in project.left_out:
-            return f"is left out of the copy, since {part} is secret, generated or unreadable"
+            return f"is left out of the copy, since {part} is secret or unreadable"
     return None

@@ -15,7 +15,7 @@ import psutil
 from openprism.config.loading import Config
 from openprism.errors import NotInstalledError
 from openprism.evidence.checking.copying import link, link_shared, remove
-from openprism.evidence.checking.limits import MAX_DISK_MB, MAX_PROCESSES, Limits, Outcome, run_limited
+from openprism.evidence.checking.limits import MAX_DISK_MB, MAX_THREADS, Limits, Outcome, run_limited
 from openprism.evidence.checking.toolchain import search_path
 from openprism.evidence.checking.walls import Scratch, View, bubblewrap, sandbox_exec
 
@@ -34,11 +34,12 @@ _ENVIRONMENT = {
 _WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
-def find_sandbox(config: Config) -> str | None:
-    """The program that makes the walls, or None if the user has waived them."""
+def find_sandbox(config: Config, root: Path) -> str | None:
+    """The program that makes the walls, never one from the project at `root`. None if the user has waived them."""
     if not config.settings.sandbox:
         return None
-    name, path = "bwrap", os.pathsep.join(map(str, search_path(config.real_env)))
+    outside = (folder for folder in search_path(config.real_env) if not folder.resolve().is_relative_to(root))
+    name, path = "bwrap", os.pathsep.join(map(str, outside))
     advice = "Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`."
     if sys.platform == "darwin":
         name, path, advice = "sandbox-exec", "/usr/bin", "Run OpenPrism in a Linux virtual machine."
@@ -105,13 +106,13 @@ class Sandbox:
 
 
 def _shell(command: str) -> list[str]:
-    """The kernel's limits, as a backstop far above the watched ones, and then the command."""
+    """The kernel's limits, as a backstop above the watched ones, and then the command."""
     shell, processes = ("/bin/bash", "-u") if Path("/bin/bash").exists() else ("/bin/sh", "-p")
     # This limit can count all that the user has running, and on Linux every thread.
     if sys.platform == "linux":
         running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
     else:
         running = len(psutil.pids())
-    backstops = f"ulimit -c 0; ulimit -f {MAX_DISK_MB * 1024}; ulimit {processes} {running + 8 * MAX_PROCESSES}"
+    backstops = f"ulimit -c 0; ulimit -f {MAX_DISK_MB * 1024}; ulimit {processes} {running + MAX_THREADS + 256}"
     first_to_go = "echo 1000 >/proc/self/oom_score_adj" if sys.platform == "linux" else ":"
     return [shell, "-c", f'{{ {backstops}; {first_to_go}; }} 2>/dev/null; exec "$0" -c "$1"', shell, command]

@@ -10,11 +10,13 @@ from openprism.engine.results import SolutionFile
 from openprism.evidence.checking.blocks import SolutionError
 from openprism.evidence.checking.project import Project, refusal
 
+_LONGEST_PATH = 500
+
 
 def destination(project: Project, path: str) -> str:
     """The path from the project's root, with every link followed."""
-    if not path.strip() or not path.isprintable():
-        raise SolutionError(f"{path!r} is not a file name")
+    if not path.strip() or not path.isprintable() or len(path) > _LONGEST_PATH:
+        raise SolutionError(f"{path[:80]!r} is not a file name")
     written = PureWindowsPath(path)  # It knows both kinds of slash, and drives.
     real = Path(os.path.realpath(project.root / written.as_posix()))
     if written.anchor or ".." in written.parts or path.startswith("~") or not real.is_relative_to(project.root):

@@ -10,9 +10,9 @@ from pathlib import Path
 from openprism.evidence.checking.project import Project, listing, must_hide
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store")))
-_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conda-meta")
-_WHOLE_KITS = ("lib/jvm.cfg", "pkg/tool")
-"""Marks of a JDK and of Go, which need all of their folders."""
+_PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conda-meta")
+_WHOLE_KITS = {"bin": ("lib/jvm.cfg", "pkg/tool", "Cellar"), "shims": ("versions", "installs")}
+"""Marks of a JDK, Go, Homebrew and version managers such as pyenv, which need all of their folders."""
 _IN_HOME = (
     ".rustup",
     ".cargo/registry",
@@ -41,6 +41,13 @@ class Toolchain:
 
 def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home()).absolute()
+
+
+def is_personal(home: Path) -> bool:
+    """A service's home may be /, /usr/sbin or /dev/null, which an empty folder must not cover."""
+    if any(map(home.is_relative_to, (*SYSTEM, Path("/dev")))):
+        return len(home.parts) > 3 and home.is_dir()
+    return len(home.parts) > 1
 
 
 def search_path(env: Mapping[str, str]) -> list[Path]:
@@ -74,7 +81,8 @@ def find_toolchain(env: Mapping[str, str], project: Project) -> Toolchain:
     visible: list[Path] = []
     for found in sorted({name for one in wanted if os.path.exists(one) for name in _names(one, named_home, home)}):  # noqa: PTH110
         too_wide = home.is_relative_to(found.resolve()) or project.root.is_relative_to(found.resolve())
-        if not too_wide and not any(map(found.is_relative_to, (*SYSTEM, project.root, *visible))):
+        system = () if found.is_relative_to(home) and is_personal(home) else SYSTEM
+        if not too_wide and not any(map(found.is_relative_to, (*system, project.root, *visible))):
             visible.append(found)
     secrets = [Path(entry.path) for folder in visible for entry in listing(folder) if must_hide(entry)]
     link = None if named_home == home else named_home
@@ -91,13 +99,13 @@ def _names(path: Path, named_home: Path, home: Path) -> Iterator[Path]:
 def _needs(folder: Path, home: Path) -> list[Path]:
     """What the programs in this folder need. Never all of ~/.local or ~/.cargo, which also hold logins."""
     prefix = folder.parent
-    if folder.name not in ("bin", "shims") or prefix.resolve() == home:
+    if folder.name not in _WHOLE_KITS or prefix.resolve() == home:
         return [folder]
     if prefix.name == ".local":
         return [folder, prefix / "lib"]
-    if folder.name == "shims" or any(os.path.exists(prefix / mark) for mark in _WHOLE_KITS):  # noqa: PTH110
+    if any(os.path.exists(prefix / mark) for mark in _WHOLE_KITS[folder.name]):  # noqa: PTH110
         return [prefix]
-    return [prefix / part for part in _PREFIX_PARTS]
+    return [folder, *(prefix / part for part in _PREFIX_PARTS)]
 
 
 def _linked_programs(folder: Path) -> Iterator[Path]:

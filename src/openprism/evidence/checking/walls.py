@@ -7,7 +7,7 @@ from pathlib import Path
 
 from openprism.evidence.checking.copying import mount_point
 from openprism.evidence.checking.project import Project
-from openprism.evidence.checking.toolchain import SYSTEM, Toolchain
+from openprism.evidence.checking.toolchain import SYSTEM, Toolchain, is_personal
 
 # Not all of /etc: it can hold passwords, and root could read every one.
 _ETC = (
@@ -27,7 +27,8 @@ _MAC_SYSTEM = (
 _MAC_PROFILE = """(version 1)
 (deny default)
 (allow process-fork process-exec file-read-metadata ipc-posix-sem ipc-posix-shm)
-(allow signal process-info* (target same-sandbox))
+(allow signal (target same-sandbox))
+(allow process-info* (target same-sandbox))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
@@ -71,7 +72,7 @@ def bubblewrap(program: str, view: View, scratch: Scratch) -> list[str]:
         words += ["--symlink", path.readlink(), path] if path.is_symlink() else ["--ro-bind-try", path, path]
     for path in (found for pattern in _ETC.split() for found in Path("/etc").glob(pattern)):
         words += ["--ro-bind-try", path, path]
-    if _has_own_home(tools):
+    if is_personal(tools.home):
         words += ["--bind", scratch.home, tools.home]
         words += ["--symlink", tools.home, tools.home_link] if tools.home_link else []
     for path in tools.visible:
@@ -85,13 +86,8 @@ def bubblewrap(program: str, view: View, scratch: Scratch) -> list[str]:
         seen_at = mounts[shared] / path.relative_to(shared) if shared else path
         words += ["--ro-bind", blank_folder if path.is_dir() else blank_file, seen_at]
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", project.root]
-    words += ["--setenv", "HOME", tools.home if _has_own_home(tools) else "/tmp", "--setenv", "TMPDIR", "/tmp", "--"]
+    words += ["--setenv", "HOME", tools.home if is_personal(tools.home) else "/tmp", "--setenv", "TMPDIR", "/tmp", "--"]
     return list(map(str, words))
-
-
-def _has_own_home(tools: Toolchain) -> bool:
-    """A service's home may be / or a system folder, which an empty one must not cover."""
-    return len(tools.home.parts) > 1 and not any(map(tools.home.is_relative_to, (*SYSTEM, "/dev")))
 
 
 def sandbox_exec(program: str, view: View, scratch: Scratch) -> list[str]:
