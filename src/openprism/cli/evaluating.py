@@ -1,0 +1,111 @@
+"""Running an evaluation from the command line: its estimate, its progress and its report."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import typer
+
+from openprism.cli.output import say, show, show_json, table
+from openprism.cli.session import run_async
+from openprism.engine.summary import price_of, usd
+from openprism.evaluation import wording
+from openprism.evaluation.options import Options
+from openprism.evaluation.page import check_destination, write_page
+from openprism.evaluation.report import Report
+from openprism.evaluation.running import Evaluation, Progress, open_evaluation
+from openprism.prism import Prism
+
+_FAILURES_SHOWN = 8
+
+
+def run_evaluation(options: Options, *, dry_run: bool, as_json: bool, html: Path | None) -> None:
+    if html:
+        check_destination(html)
+
+    async def work(prism: Prism) -> Report | None:
+        async with open_evaluation(prism, options, dry_run=dry_run) as evaluation:
+            _announce(evaluation, dry_run, as_json)
+            if dry_run:
+                return None
+            try:
+                with _progress_view() as tell:
+                    return await evaluation.run(tell)
+            except BaseException:
+                if evaluation.resumable:
+                    without = " without --fresh" if options.fresh else ""
+                    say(f"The answers so far are saved. Run the same command{without} to resume.")
+                raise
+
+    report = run_async(work, long_lived=True)
+    if report is None:
+        return
+    if as_json:
+        show_json({"summary": wording.verdict_line(report), "caveats": list(wording.caveats(report)), **asdict(report)})
+    else:
+        _print(report)
+    if html:
+        write_page(report, html)
+        say(f"Wrote {html}")
+    if not report.complete:
+        say(f"Error: {report.stopped or 'Some tasks could not be scored. See the failures in the report.'}")
+        raise typer.Exit(1)
+
+
+def _announce(evaluation: Evaluation, dry_run: bool, as_json: bool) -> None:
+    if dry_run and as_json:
+        seats = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in evaluation.seats]
+        show_json({"dry_run": True, "seats": seats, **asdict(evaluation.outlook), "notes": evaluation.notes})
+        return
+    write = show if dry_run else say
+    write(table([(role, seat.ref, seat.model.family, price_of(seat.model)) for role, seat in evaluation.seats]))
+    for note in evaluation.notes:
+        say(f"Note: {note}")
+    write(wording.estimate_line(evaluation.outlook, evaluation.ceiling))
+    if dry_run:
+        write("No model was called.")
+
+
+def _status(progress: Progress) -> str:
+    failed = f", {wording.count(progress.failed_calls, 'call')} failed" if progress.failed_calls else ""
+    return f"{progress.done:,} of {progress.total:,}, {usd(progress.spent_usd)}{failed}"
+
+
+@contextmanager
+def _progress_view() -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+
+        def line(now: Progress) -> None:
+            if now.done and now.done * 10 // now.total > (now.done - 1) * 10 // now.total:
+                say(f"{now.stage}: {_status(now)}")
+
+        yield line
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    columns = ("{task.description}", progress.BarColumn(), "{task.fields[status]}", progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as view:
+        bar = view.add_task("", status="")
+        yield lambda now: view.update(
+            bar, description=now.stage, completed=now.done, total=now.total, status=_status(now)
+        )
+
+
+def _print(report: Report) -> None:
+    blocks = [wording.scope_line(report)]
+    if report.rows:
+        blocks.append(table([wording.HEADINGS, *wording.table_rows(report)]))
+    if report.failures:
+        lines = [f"- {wording.failure_text(failure)}" for failure in report.failures[:_FAILURES_SHOWN]]
+        if more := len(report.failures[_FAILURES_SHOWN:]):
+            lines.append(f"- {wording.count(more, 'other error')}, listed by --json and --html.")
+        blocks.append("\n".join(["Failures:", *lines]))
+    blocks.append("\n".join(f"Note: {caveat}" for caveat in wording.caveats(report)))
+    blocks.append("\n".join([*wording.findings(report), wording.verdict_line(report)]))
+    show("\n\n".join(filter(None, blocks)))

@@ -1,0 +1,81 @@
+"""Finding the final answer in a reply. The gold answer has no say in it, so mentioning that earns nothing."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_JSON_FIELD = re.compile(
+    r"""["'“](?:final[ _]?)?answer["'”]\s*:\s*"""
+    r"""(?:"((?:[^"\\]|\\.){0,2000}+)"|'([^'\n]{0,2000})'|“([^”\n]{0,2000})”|\[([^]]{0,2000})]"""
+    r"""|((?:[^,}\n"]|,(?=\d)){1,2000}))""",
+    re.IGNORECASE | re.DOTALL,
+)
+# A backslash before a letter is far more often LaTeX than JSON's \f, \t or \b.
+_JSON_ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|(["\\/])|n(?![a-z]))')
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+_BRACE = re.compile(r"\\.|[{}]")
+_TAG = re.compile(r"<(answer|final_answer)>([^<]{0,2000})</\1>", re.IGNORECASE)
+_LEADS_IN = r"[* ]{0,6}(?:is\b[* ]{0,6}:?|[:：=]|(?=\n))"
+_FINAL = re.compile(rf"(?<![a-z])final answer{_LEADS_IN}", re.IGNORECASE)
+_FINAL_LINE = re.compile(rf"^[#>*_ -]{{0,8}}final answer{_LEADS_IN}", re.I | re.M)
+_PLAIN = re.compile(rf"^[#>*_ -]{{0,8}}answer{_LEADS_IN}|\banswer is\b:?|^####(?= -?\d[\d,.]*$)", re.I | re.M)
+_DECORATION = re.compile(r"[\s*_$#-]*|\\[][]|```\w*")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\b[A-Za-z])[.!]\s+(?=[A-Z])")
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_LONGEST = 2000
+
+
+class Final(NamedTuple):
+    text: str
+    marked: bool
+    """The reply said that this was its answer, or said nothing else."""
+
+
+def final_answer(reply: str) -> Final:
+    """The last answer that is plainly marked as such, else the last line."""
+    for found in (_explicit(reply), _after(_PLAIN, reply)):
+        if last := max((item for item in found if item[1].strip()), default=None):
+            return Final(last[1].strip(), True)
+    lines = [line[-_LONGEST:] for line in _worded_lines(reply)]
+    bold = _BOLD.findall(lines[-1]) if lines else []
+    return Final(bold[0] if len(bold) == 1 else lines[-1] if lines else "", len(lines) == 1)
+
+
+def _explicit(reply: str) -> Iterator[tuple[int, str]]:
+    """Each marked answer with its place."""
+    fields = list(_JSON_FIELD.finditer(reply))[-3:]
+    for field in fields:
+        text = _JSON_ESCAPE.sub(_unescaped, field[field.lastindex or 0])
+        yield field.start(), next((boxed for _, boxed in _boxes(text)), text)
+    if fields:  # Any other mark may be inside the JSON's reasoning, but one that starts a line is not.
+        yield from _after(_FINAL_LINE, reply)
+        return
+    yield from _boxes(reply)
+    yield from ((tag.start(), tag[2]) for tag in _TAG.finditer(reply))
+    yield from _after(_FINAL, reply)
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    code = int(match[1] or "0", 16)
+    return "\ufffd" if 0xD800 <= code <= 0xDFFF else chr(code) if code else match[2] or " "
+
+
+def _boxes(text: str) -> Iterator[tuple[int, str]]:
+    for box in list(_BOX.finditer(text))[-3:]:
+        depth = 1
+        for brace in _BRACE.finditer(text, box.end(), box.end() + _LONGEST):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                yield box.start(), text[box.end() : brace.start()]
+                break
+
+
+def _after(label: re.Pattern[str], reply: str) -> Iterator[tuple[int, str]]:
+    """What follows the last labels, on the same line or the next, up to the end of its sentence."""
+    for found in list(label.finditer(reply))[-3:]:
+        if lines := _worded_lines(reply[found.end() : found.end() + _LONGEST]):
+            yield found.start(), _SENTENCE_END.split(lines[0], 1)[0].strip("* ")
+
+
+def _worded_lines(text: str) -> list[str]:
+    return [line for line in map(str.strip, text.split("\n")) if not _DECORATION.fullmatch(line)]

@@ -1,0 +1,181 @@
+"""Getting a task's answers: from the journal where it has them, and from the models where it does not."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from openprism.engine.analysis import Names
+from openprism.engine.backend import Seat
+from openprism.engine.events import Event, SeatChecked, SeatFinished
+from openprism.engine.replacing import Redactor
+from openprism.engine.request import Plan
+from openprism.engine.results import Check, Reply, Run
+from openprism.engine.splitting import Splitter
+from openprism.evaluation.journal import Journal, digest
+from openprism.evaluation.spending import NOT_THE_MODEL, Spender
+from openprism.evaluation.tasks import Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    task: Task
+    plan: Plan
+    inputs: str
+    """A digest of all that the models are shown."""
+
+    def key(self, *parts: object) -> str:
+        return digest(self.inputs, list(map(identity, self.plan.panel)), *parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Fused:
+    answer: str | None
+    """None if no judge finished."""
+    judges: tuple[Reply, ...]
+    seconds: float
+    """The whole run's, the panel included."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Record(Generic[T]):
+    value: T
+    max_tokens: int
+    timeout: float
+
+    def stands(self, replies: Sequence[Reply], plan: Plan) -> bool:
+        """Asking again is worth paying for only after an outage, or if the limit that was hit has been raised."""
+        return not any(
+            reply.reason in NOT_THE_MODEL
+            or (reply.truncated and plan.max_tokens > self.max_tokens)
+            or (reply.reason == "timeout" and plan.timeout > self.timeout)
+            for reply in replies
+        )
+
+
+_REPLY = TypeAdapter(_Record[Reply])
+_FUSED = TypeAdapter(_Record[Fused])
+
+
+def identity(seat: Seat | None) -> object:
+    return seat and (seat.model.ref, seat.params)
+
+
+def sound(check: Check | None) -> bool:
+    """A pass that needed changes to the tests is no pass."""
+    return bool(check and check.passed and not check.changed_tests)
+
+
+class Caller:
+    def __init__(self, journal: Journal, spender: Spender, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._journal = journal
+        self._spender = spender
+
+    def _load(self, shape: TypeAdapter[_Record[T]], key: str) -> _Record[T] | None:
+        try:
+            return shape.validate_json(self._journal.get(key) or b"")
+        except ValidationError:  # There is none, or it is of another version's shape.
+            return None
+
+    def _save(self, key: str, value: Reply | Fused, plan: Plan) -> None:
+        self._journal.put(key, _Record(value, plan.max_tokens, plan.timeout))
+        if self._journal.problem:
+            self._spender.stop(self._journal.problem)
+
+    def saved_reply(self, key: str, plan: Plan) -> Reply | None:
+        record = self._load(_REPLY, key)
+        return record.value if record and record.stands([record.value], plan) else None
+
+    def saved_panel(self, job: Job) -> dict[int, Reply]:
+        found = {at: self.saved_reply(job.key(at), job.plan) for at in range(len(job.plan.panel))}
+        return {at: replace(reply, model=job.plan.panel[at].ref) for at, reply in found.items() if reply}
+
+    def saved_fusion(self, job: Job, panel: dict[int, Reply]) -> Fused | None:
+        record = self._load(_FUSED, _judge_key(job, panel))
+        return record.value if record and record.stands(record.value.judges, job.plan) else None
+
+    async def alone(self, key: str, plan: Plan, rank: int) -> Reply:
+        """The reply of a plan's one seat."""
+
+        def keep(event: Event) -> None:
+            if isinstance(event, SeatFinished):
+                self._save(key, event.reply, plan)
+
+        retry = self._journal.get(key) is not None
+        return self.saved_reply(key, plan) or (await self._spender.run(plan, rank, keep, retry=retry)).panel[0]
+
+    async def fuse(self, job: Job) -> tuple[list[Reply], Fused, Check | None]:
+        """The panel's replies, the fused answer, and the result of running that answer's code."""
+        plan, panel = job.plan, self.saved_panel(job)
+        seats = range(len(plan.panel))
+        fused = run = None
+        if not panel:
+            run = await self._run(job, plan, panel, seats)
+        else:
+            # The project may have changed, and a check costs nothing, so saved results are never trusted.
+            checked = await asyncio.gather(*(self._checked(job, reply) for reply in panel.values()))
+            panel = dict(zip(panel, checked, strict=True))
+            if missing := [at for at in seats if at not in panel]:
+                rest = replace(plan, panel=tuple(plan.panel[at] for at in missing), judge=None)
+                await self._run(job, rest, panel, missing)
+            fused = self.saved_fusion(job, panel) or await self._salvaged(job, panel)
+        replies = [panel[at] for at in seats]
+        if fused is None:
+            waited = 0.0 if run else _slowest(panel)
+            run = run or await self._run(job, replace(plan, answers=tuple(replies)), panel, seats)
+            answer = run.answer if run.status == "answered" or run.verified else None
+            judges = tuple(run.replies())[len(replies) :]
+            fused = Fused(answer, judges, waited + (run.seconds or 0), run.notes)
+            self._save(_judge_key(job, panel), fused, plan)
+        code = Reply("", "", ok=bool(fused.answer), text=fused.answer or "")
+        return replies, fused, (await self._checked(job, code)).check
+
+    async def _run(self, job: Job, plan: Plan, panel: dict[int, Reply], seats: Sequence[int]) -> Run:
+        """Run `plan`, whose panel is these `seats` of the job's. Each reply goes into `panel` and the journal."""
+
+        def keep(event: Event) -> None:
+            if not isinstance(event, SeatFinished | SeatChecked):
+                return
+            if event.seat is not None:
+                panel[seats[event.seat]] = event.reply
+                self._save(job.key(seats[event.seat]), event.reply, plan)
+            elif plan.verifier and event.reply.ok:
+                self._save(_judge_key(job, panel, "unchecked"), event.reply, plan)
+
+        retry = any(self._journal.get(job.key(at)) for at in seats)
+        return await self._spender.run(plan, job.task.line, keep, retry=retry)
+
+    async def _checked(self, job: Job, reply: Reply) -> Reply:
+        if not (job.plan.verifier and reply.ok):
+            return reply
+        check = await job.plan.verifier.check(reply.text)
+        return replace(reply, verified=check.passed, check=replace(check, output=self._redactor.text(check.output)))
+
+    async def _salvaged(self, job: Job, panel: dict[int, Reply]) -> Fused | None:
+        """A judge's code that was being run when the evaluation ended, if it passes."""
+        judge = self.saved_reply(_judge_key(job, panel, "unchecked"), job.plan)
+        if not judge or self._journal.get(_judge_key(job, panel)):
+            return None
+        split = Splitter(lambda event: None, Names({}), expect_analysis=True, rename_answer=False)
+        split.feed(judge.text)
+        split.finish(broke_off=judge.truncated)
+        if not sound((await self._checked(job, replace(judge, text=split.answer))).check):
+            return None
+        fused = Fused(split.answer, (judge,), _slowest(panel) + (judge.seconds or 0))
+        self._save(_judge_key(job, panel), fused, job.plan)
+        return fused
+
+
+def _judge_key(job: Job, panel: dict[int, Reply], *parts: object) -> str:
+    shown = [(at, reply.text, reply.verified) for at, reply in sorted(panel.items()) if reply.ok]
+    return job.key(identity(job.plan.judge), shown, *parts)
+
+
+def _slowest(panel: dict[int, Reply]) -> float:
+    return max(reply.seconds or 0 for reply in panel.values())

@@ -1,0 +1,81 @@
+"""Accuracy against cost, as SVG."""
+
+import math
+from collections.abc import Sequence
+from html import escape
+
+from openprism.evaluation.report import Row
+
+_WIDTH, _HEIGHT = 760, 360
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 470, 16, 308
+_LABELS = 500
+_LINE = 19
+_LONGEST_LABEL = 36
+
+
+def chart(rows: Sequence[Row]) -> str:
+    """With no prices to go by, time takes the place of cost."""
+    shown = [row for row in rows if row.role != "ceiling"]
+    priced = [(row, row.cost_per_task_usd) for row in shown if row.cost_per_task_usd is not None]
+    by_cost = len(priced) > 1 and any(cost for _, cost in priced)
+    placed = priced if by_cost else [(row, row.p50_seconds) for row in shown if row.p50_seconds is not None]
+    across = _ticks(0, max((value for _, value in placed), default=0) or 1)
+    low, high = min(row.accuracy for row in rows), max(row.accuracy for row in rows)
+    up = _ticks(max(0, low - 0.05), min(1, high + 0.05))
+
+    def x(value: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * value / across[-1], 1)
+
+    def y(value: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * (value - up[0]) / (up[-1] - up[0]), 1)
+
+    measure = "Cost per task" if by_cost else "Median time per task"
+    parts = [_line("grid", _LEFT, y(tick), _RIGHT, y(tick)) for tick in up]
+    parts += [_text("tick", _LEFT - 10, y(tick) + 4, f"{tick:.0%}", "end") for tick in up]
+    for tick in across:
+        label = f"{tick:.8f}".rstrip("0").rstrip(".")
+        parts.append(_text("tick", x(tick), _BOTTOM + 20, f"${label}" if by_cost else f"{label} s", "middle"))
+    parts.append(_text("tick", (_LEFT + _RIGHT) / 2, _BOTTOM + 44, measure, "middle"))
+
+    # Labels stand in a column beside the plot, so that equal points never hide each other's names.
+    ceiling = rows[-1]
+    marks = [(ceiling, float(_RIGHT)), *((row, x(value)) for row, value in placed)]
+    level = 0.0
+    dots = []
+    for row, left in sorted(marks, key=lambda mark: (-mark[0].accuracy, -mark[1])):
+        top = y(row.accuracy)
+        level = max(top, level + _LINE if level else top)
+        name = row.name if len(row.name) <= _LONGEST_LABEL else f"…{row.name[1 - _LONGEST_LABEL :]}"
+        parts.append(f'<path class="leader" d="M{left} {top}L{_RIGHT + 6} {top}L{_LABELS - 5} {level}"/>')
+        parts.append(_text(row.role, _LABELS, level + 4, name, "start"))
+        if row is ceiling:
+            parts.append(_line("limit", _LEFT, top, _RIGHT, top))
+        else:
+            title = f"<title>{escape(row.name)}: {row.accuracy:.1%}</title>"
+            dots.append(f'<circle class="{row.role}" cx="{left}" cy="{top}" r="6">{title}</circle>')
+    missing = [row.name for row in shown if all(row is not other for other, _ in placed)]
+    caption = "" if by_cost else "The costs are unknown or zero, so time is shown in their place. "
+    if missing:
+        caption += f"Not shown, for want of a figure: {', '.join(missing)}."
+    return (
+        f'<h2>Accuracy against {"cost" if by_cost else "time"}</h2><figure><div class="wide">'
+        f'<svg viewBox="0 0 {_WIDTH} {max(_HEIGHT, level + _LINE)}" role="img" aria-label="Accuracy against '
+        f'{measure.lower()}, from the table above">{"".join(parts + dots)}</svg></div>'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Round values that span the range."""
+    rough = (high - low) / 5
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough * 0.999)
+    return [round(at * step, 12) for at in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+
+
+def _line(kind: str, x1: float, y1: float, x2: float, y2: float) -> str:
+    return f'<line class="{kind}" x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}"/>'
+
+
+def _text(kind: str, x: float, y: float, text: str, anchor: str) -> str:
+    return f'<text class="{kind}" x="{x}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'

@@ -1,0 +1,172 @@
+"""Whether a final answer is the gold answer, however it is spelled. No algebra is done: 2+2 is not 4."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from typing import NamedTuple
+
+_LONGEST = 500
+"""Characters. A longer answer is prose, and has to match but for case and spacing."""
+_SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
+_VULGAR_FRACTION = re.compile("(?=[¼-¾⅐-⅞])")
+_GROUP = r"\{([^{}]*)\}"
+# Each is applied until nothing changes, so that nested groups come apart from the inside.
+_LATEX_GROUPS = (
+    (re.compile(rf"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|boxed|operatorname)\s*{_GROUP}"), r" \1"),
+    (re.compile(rf"\\[dtc]?frac\s*(?:{_GROUP}|(\w))\s*(?:{_GROUP}|(\w))"), r" (\1\2)/(\3\4)"),
+    (re.compile(rf"(?:\\sqrt|√)\s*(?:{_GROUP}|(\d+|[a-z]))"), r"sqrt(\1\2)"),
+    (re.compile(rf"([_^])\s*{_GROUP}"), r"\1(\2)"),
+)
+_SPELLINGS = tuple(
+    (re.compile(old), new)
+    for old, new in (
+        (r"\^\(?\s*\\circ\)?|\\degree", "°"),
+        (r"\\(?:left|right|displaystyle|[][()!])|\\?\$|`|^\*+|\*+$", ""),
+        (r"(?<=[\w)])\*\*(?=[\w(])", "^"),
+        (r"\*\*", ""),
+        (r"\\(?:[,;: ]|q?quad)|~", " "),
+        (r"\\(?:times|cdot)|[×·⋅]", "*"),
+        (r"\{,\}", ","),
+        (r"[−–‑]", "-"),
+        (r"[⁄÷]", "/"),
+        (r"[‘’]", "'"),
+        (r"π", "pi"),
+        (r"√", "sqrt"),
+        (r"\\infty|∞", "infinity"),
+        (r"\\leq?\b|≤", "<="),
+        (r"\\geq?\b|≥", ">="),
+        (r"\\cup|∪", "u"),
+        (r"\\", ""),
+        (r"\s+", " "),
+        (r"(?:(?<=[/^])|(?<=sqrt))\( ?(-?[\d.]+|[a-z]+|sqrt\w+) ?\)", r"\1"),
+        (r"\( ?(-?[\w.]+(?: ?(?:sqrt\w+|pi))?) ?\)(?=/)", r"\1"),
+        (r"(?<=\d)\*(?=[a-z])", ""),
+        (r"""^[ "'“]+|[ "'”.,;]+$|(?<=[a-z]{2})!$""", ""),
+    )
+)
+_CHOICE = re.compile(r"(?:(?:option|choice) )?(?:[(\[] ?([a-z]) ?[)\]](?: |$)|([a-z])(?:$|[).:] |\)$| - | \())(.*)")
+_ANOTHER_CHOICE = re.compile(r"\b(?:or|and) \(?[a-z](?:[).]|$)|^\([a-z]\)")
+_YES_OR_NO = re.compile(r"(yes|no|true|false)(?:$|[,.;:] | - )")
+_ASSIGNMENT = re.compile(r"^[a-z]\w{0,11}(?:\([\w, ]*\))? ?[=≈] ?(?=[^=]+$)")
+_ASIDE = re.compile(r"(?<=\S) \((?!or\b)[^()]*[a-z]{2}[^()]*\)$")
+_QUANTITY = re.compile(
+    r"(?P<sign>[-+]?) ?(?P<currency>[€£¥₹]?) ?"
+    r"(?:(?:(?P<whole>\d+) )?(?P<top>\d+(?:\.\d+)?) ?/ ?(?P<bottom>-?\d+(?:\.\d+)?)"
+    r"|(?P<digits>\d{1,3}(?:[, ']\d{3})+(?:\.\d+)?|\d+\.?\d*|\.\d+)(?:(?:e| ?[*x] ?10\^)(?P<power>[-+]?\d{1,3}))?)"
+    r" ?(?P<unit>[^\d\s.,^*/+=<>!()-](?:[^\d,+=<>!()]|(?<=\^)-?\d)*)?"
+)
+_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
+_COUNTING = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_NUMBER_WORDS = {word: str(n) for n, word in enumerate(f"{_COUNTING} seventeen eighteen nineteen twenty".split())}
+_UNIT_NAMES = (
+    "% percent, ° degree deg, € euro eur, £ gbp, ¥ yen, ₹ rupee, dollar usd, m meter metre, km kilometer kilometre, "
+    "cm centimeter centimetre, mm millimeter millimetre, nm nanometer nanometre, mi mile, ft foot feet, in inch inche, "
+    "g gram, kg kilogram, mg milligram, lb pound, oz ounce, l liter litre, ml milliliter millilitre, s second sec, "
+    "ms millisecond, min minute, h hour hr, yr year, hz hertz, w watt, kw kilowatt, v volt, j joule, kj kilojoule, "
+    "pa pascal, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, / per, sq square, °c celsiu, °f fahrenheit"
+)
+_UNITS = {name: names.split()[0] for names in _UNIT_NAMES.split(", ") for name in names.split()}
+# Words after a number that change it or hedge it, and so are no unit.
+_NOT_UNITS = re.compile(
+    r"\b(?:or|and|to|not|no|maybe|plus|minus|over|less|more|sqrt\w*|root|sin|cos|tan|log|exp|squared|cubed|factorial|"
+    r"half|halves|thirds?|quarters?|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths?|"
+    r"alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|rho|sigma|tau|phi|chi|psi|omega|infinity)\b"
+)
+
+
+class _Quantity(NamedTuple):
+    value: Fraction
+    unit: str
+    places: int
+    """Digits written after the decimal point."""
+
+
+def matches(answer: str, gold: str) -> bool:
+    if " ".join(answer.casefold().split()) == " ".join(gold.casefold().split()):
+        return True
+    if max(len(answer), len(gold)) > _LONGEST:
+        return False
+    answer, gold = _plain(answer), _plain(gold)
+    if letter := re.fullmatch(r"\(?([a-z])\)?", gold):
+        choice = _CHOICE.fullmatch(_ASSIGNMENT.sub("", answer))
+        return bool(choice and letter[1] in choice.group(1, 2) and not _ANOTHER_CHOICE.search(choice[3]))
+    if gold in ("yes", "no", "true", "false"):
+        said = _YES_OR_NO.match(_ASIDE.sub("", answer))
+        return bool(said and (said[1] in ("yes", "true")) == (gold in ("yes", "true")))
+    if any(_same(reading, gold) for reading in _readings(answer)):
+        return True
+    ours, theirs = _items(answer), _items(gold)
+    return len(ours) == len(theirs) > 1 and all(map(_same, ours, theirs))
+
+
+def _readings(answer: str) -> set[str]:
+    """The answer whole, less an aside, and as the result of a sum such as 3 * 4 = 12 or 1/7 ≈ 0.14."""
+    bare = _ASIDE.sub("", answer)
+    if re.search(r"[;<>!]|,(?!\d{3})|\b(?:or|and|not)\b", bare) or _ASSIGNMENT.match(bare):
+        return {answer, bare}
+    return {answer, bare, *map(str.strip, bare.rpartition("=")[2].split("≈"))}
+
+
+def _plain(text: str) -> str:
+    """Lower case, with LaTeX, Markdown and typography spelled as on a keyboard."""
+    text = _VULGAR_FRACTION.sub(" ", _SUPERSCRIPT.sub(r"^\g<0>", text))
+    text, before = unicodedata.normalize("NFKC", text).casefold(), None
+    while text != before:
+        before = text
+        for pattern, new in _LATEX_GROUPS:
+            text = pattern.sub(new, text)
+    for pattern, new in _SPELLINGS:
+        text = pattern.sub(new, text)
+    return text
+
+
+def _items(text: str) -> list[str]:
+    """A list's items in order, with its brackets as items, since [0, 1) is not (0, 1)."""
+    if _quantity(text):
+        return [text]
+    return [item.strip() for item in re.split(r"(^[(\[{]|[)\]}]$)|, and |[,;]| and ", text) if item and item.strip()]
+
+
+def _same(answer: str, gold: str) -> bool:
+    if ("=" in answer) != ("=" in gold) or "≈" in answer:
+        answer, gold = _ASSIGNMENT.sub("", answer), _ASSIGNMENT.sub("", gold)
+    ours, theirs = _quantity(answer), _quantity(gold)
+    if ours and theirs:
+        return _equal(ours, theirs) or _equal(theirs, ours)
+    return bool(answer) and _squeezed(answer) == _squeezed(gold)
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"^(?:the|an?) (?=[^\W\d]{2})|(?<!\d) | (?!\d)", "", text)
+
+
+def _quantity(text: str) -> _Quantity | None:
+    first, space, rest = re.sub(r"^(?:about|approximately|exactly|≈) ?", "", text).partition(" ")
+    found = _QUANTITY.fullmatch(_NUMBER_WORDS.get(first, first) + space + rest)
+    if not found or (found["bottom"] and not Fraction(found["bottom"])):
+        return None
+    if found["digits"]:
+        value = Fraction(re.sub("[, ']", "", found["digits"])) * Fraction(10) ** int(found["power"] or 0)
+    else:
+        value = int(found["whole"] or 0) + Fraction(found["top"]) / Fraction(found["bottom"])
+    words = re.findall(r"[^\W\d]+|\S", found["unit"] or "")
+    while words and words[0] in _SCALES:
+        value *= _SCALES[words.pop(0)]
+    # In 2x and 3 pi the letters are part of the value.
+    if (words and len(words[0]) < 3 and words[0] not in _UNITS) or _NOT_UNITS.search(" ".join(words)):
+        return None
+    singular = (word if word in _UNITS else word.removesuffix("s") for word in words)
+    unit = found["currency"] + "".join(_UNITS.get(word, word) for word in singular).replace("°°", "°")
+    places = len((found["digits"] or "").partition(".")[2])
+    return _Quantity(-value if found["sign"] == "-" else value, unit, places)
+
+
+def _equal(one: _Quantity, other: _Quantity) -> bool:
+    """A unit counts only when both have one."""
+    if one.unit and other.unit and one.unit != other.unit:
+        return False
+    if one.value == other.value or (one.unit == "%" and not other.unit and one.value == other.value * 100):
+        return True
+    # A fraction such as 1/3 has no exact decimal, so three places of it will do.
+    endless = pow(10, one.value.denominator.bit_length(), one.value.denominator) != 0
+    return endless and other.places >= 3 and round(one.value, other.places) == other.value
