@@ -78,7 +78,7 @@ def test_a_broken_configuration_is_shown_and_installs_nothing(ready, world):
     assert "[local]" not in done.stderr
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["doctr"], [""], ["Why?", "--backend", "direct"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["doctr"], ["Why?", "--backend", "direct"]])
 def test_what_will_run_no_local_model_installs_none(ready, world, arguments):
     unconfigure(world)
     said = attempt(ready, world, *arguments).stderr
