@@ -1,0 +1,144 @@
+"""The backend itself. Every run asks it for models, so without opencode it must cost next to nothing."""
+
+import difflib
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from openprism.backends.programs import find_program
+from openprism.backends.relaying import unapplied
+from openprism.config.loading import Config
+from openprism.engine.backend import Abilities, Access, Call, CallError, Chunk, Model, Note
+from openprism.engine.prompting import prompt
+from openprism.engine.replacing import Redactor
+from openprism.errors import ConfigError, NotInstalledError, UsageError
+from openprism.net import Http
+
+if TYPE_CHECKING:
+    from openprism.backends.opencode.hosting import Host
+
+_OWN_SERVER = "Unset OPENPRISM_OPENCODE_URL and _PORT to use a private server."
+
+
+class OpencodeBackend:
+    def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
+        self._config = config
+        self._http = http
+        self._redactor = redactor
+        self._host: Host | None = None
+
+    @property
+    def reads_folders(self) -> bool:
+        """Only our plugin can keep links and secret files from opencode's file tools."""
+        return bool(self._host and self._host.guarded)
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(own_tools=True, images=True, caps_output=self.reads_folders)
+
+    def _hosted(self) -> "Host":
+        if self._host is None:
+            settings, program = self._config.settings, None
+            if not (settings.opencode_url or settings.opencode_port):
+                if not settings.opencode_autoserve:
+                    raise NotInstalledError(
+                        "OPENPRISM_OPENCODE_AUTOSERVE is off and no opencode server is named. "
+                        "Set OPENPRISM_OPENCODE_URL or _PORT, or turn it on."
+                    )
+                if not (program := find_program("opencode", self._config.real_env)):
+                    raise NotInstalledError(
+                        "opencode is not installed: it was not found on PATH or in the usual folders. "
+                        "Install it, set OPENPRISM_OPENCODE_URL to a server, or use --backend direct."
+                    )
+            from openprism.backends.opencode.hosting import Host
+
+            self._host = Host(self._config, self._http, self._redactor, program)
+        return self._host
+
+    async def describe(self) -> str:
+        link = await self._hosted().link()
+        where = f"{link.server.program}, as a private server" if link.server else link.address
+        return f"opencode {link.version} at {where}"
+
+    async def models(self) -> Sequence[Model]:
+        return await self._hosted().models()
+
+    async def find(self, provider: str, model_id: str) -> Model:
+        ref = f"{provider}/{model_id}"
+        models = await self._hosted().models(live=True)
+        found = [model for model in models if model.id == model_id and model.provider.lower() == provider.lower()]
+        if found := found or [model for model in models if model.ref.lower() == ref.lower()]:
+            return found[0]
+        providers = dict.fromkeys(model.provider.lower() for model in models)
+        close = [model.ref for model in models if model.id == model_id]
+        close = close[:3] or difflib.get_close_matches(ref, [model.ref for model in models], cutoff=0.75)
+        hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        if provider.lower() in providers:
+            raise UsageError(f'opencode has no model "{ref}".{hint} `openprism models` lists them.')
+        raise UsageError(
+            f'"{ref}" names the provider "{provider}", which is not signed in to opencode '
+            f"(signed in: {', '.join(providers) or 'none'}).{hint} Run `opencode auth login`, or use --backend direct."
+        )
+
+    async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
+        # Any other kind of URL is a way to make opencode read a file.
+        if not all(image.url.startswith("data:image/") for message in call.messages for image in message.images):
+            raise CallError("upstream", "opencode takes images only as data, not by address.", refuses="images")
+        try:
+            host = self._hosted()
+            await host.link()
+        except ConfigError as error:
+            raise CallError("upstream", str(error)) from None
+        for note in self._limits(call):
+            yield note
+        if call.access.folder and not (host.guarded or call.access.everything):
+            call = _with_access(call, replace(call.access, folder=None))
+        if call.model.tools is not False or not call.access:
+            try:
+                async with aclosing(host.stream(call)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+                return
+            except CallError as error:
+                if error.refuses != "tools" or not call.access:
+                    raise
+        yield Note(f"{call.model.ref} does not take tools, so it answered without them.")
+        async with aclosing(host.stream(_with_access(call, Access()))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def _limits(self, call: Call) -> Iterator[Note]:
+        if self.reads_folders:
+            yield from unapplied(call, "opencode", "temperature")
+            if call.model.provider == "openai" and call.model.output_price is None:
+                yield Note("A ChatGPT login takes no output cap, so OPENPRISM_MAX_TOKENS does not apply to its models.")
+            return
+        yield from unapplied(call, "this opencode server")
+        settings = self._config.settings
+        why, advice = "was not started by OpenPrism", _OWN_SERVER
+        if not (settings.opencode_url or settings.opencode_port):
+            why, advice = "did not load OpenPrism's plugin", "Update opencode."
+        yield Note(
+            f"This opencode server {why}, so OPENPRISM_MAX_TOKENS does not apply, its MCP servers start (their tools "
+            f"are denied), and its own prompt and your global AGENTS.md are sent too. {advice}"
+        )
+        if call.access.folder and not call.access.everything:
+            yield Note(
+                "Panelists could not read --dir, because this opencode server cannot keep secret files from them. "
+                f"Attach files with -f. {advice}"
+            )
+
+    async def aclose(self) -> None:
+        if self._host:
+            await self._host.aclose()
+
+
+def _with_access(call: Call, access: Access) -> Call:
+    if access:
+        return replace(call, access=access)
+    messages = (
+        replace(m, text=m.text.replace(prompt("with_tools"), prompt("no_tools"))) if m.role == "system" else m
+        for m in call.messages
+    )
+    return replace(call, access=access, messages=tuple(messages))

@@ -1,0 +1,158 @@
+"""What opencode 1 and 2 have in common. Their APIs share nothing, so each is put into these words."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from openprism.backends.facts import Facts, count, dig, number
+from openprism.backends.failures import classify, read_complaint
+from openprism.backends.opencode.rules import Rule
+from openprism.engine.backend import CallError, Chunk, Model, ToolUse
+from openprism.engine.families import family_of, looks_like_chat
+from openprism.engine.messages import Image
+
+Json = dict[str, Any]
+AGENT = "openprism"
+TITLE = "OpenPrism"
+"""A session with no title costs another model call, to invent one."""
+_SECRET_FIELD = re.compile(r"key|token|secret|auth|cookie|password", re.IGNORECASE)
+_DETAILS = ("url", "query", "filePath", "pattern", "path", "command")
+
+
+class Prompt(NamedTuple):
+    model: Model
+    system: str
+    text: str
+    images: Sequence[Image]
+    rules: Sequence[Rule]
+    agent: str | None
+    directory: str | None
+
+
+class Ask(NamedTuple):
+    """One HTTP request."""
+
+    method: str
+    path: str
+    params: Mapping[str, str] | None = None
+    body: Json | None = None
+
+
+class Step(NamedTuple):
+    """One request to the provider has ended."""
+
+    finish: str
+    tokens: Json
+    cost: float | None
+
+
+class Retry(NamedTuple):
+    """opencode will ask the provider again by itself."""
+
+    said: str
+    status: int | None
+    at: float
+    """Unix time."""
+
+
+class Form(NamedTuple):
+    """opencode waits for an answer that `dismiss` declines to give."""
+
+    dismiss: Ask
+    kind: str
+
+
+class Began(NamedTuple):
+    """From here on, an abort takes effect."""
+
+
+class ToolCalled(NamedTuple):
+    """The step will be followed by another."""
+
+
+Happening = Chunk | Step | Retry | Form | Began | ToolCalled
+
+
+class Dialect(Protocol):
+    """An instance follows one session."""
+
+    major: ClassVar[int]
+    health: ClassVar[str]
+    events: ClassVar[str]
+
+    @staticmethod
+    def listing(directory: str | None) -> Ask: ...
+
+    @staticmethod
+    def models(body: Any) -> Iterator[tuple[Model, Sequence[Any]]]:
+        """Each model, with the settings that may hold its keys."""
+
+    @staticmethod
+    def unwrap(event: Any) -> tuple[Any, str, Json]:
+        """An event's session, type and content."""
+
+    def __init__(self, prompt: Prompt) -> None: ...
+
+    def create(self) -> Ask: ...
+
+    def send(self, session: str) -> Ask: ...
+
+    def abort(self, session: str) -> Ask: ...
+
+    def delete(self, session: str) -> Ask: ...
+
+    def read(self, kind: str, data: Json) -> Iterator[Happening]:
+        """Raises CallError when the session has failed."""
+
+
+def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any, status: Any) -> Model:
+    prices = [number(dig(cost, name)) for name in ("input", "output")]
+    hosted = provider == "opencode"
+    # opencode writes 0 for a price that it was not given, and for a subscription's.
+    if not (any(prices) or hosted or model_id.endswith(":free")):
+        prices = [None, None]
+    return Model(
+        provider,
+        model_id,
+        family_of(model_id),
+        input_price=prices[0],
+        output_price=prices[1],
+        cached_price=number(dig(cost, "cache.read")) or None,
+        by_name_only=status == "deprecated" or (hosted and (api_key == "public" or not any(prices))),
+        **facts | {"chat": facts["chat"] and looks_like_chat(model_id)},
+    )
+
+
+def limits_of(row: Json) -> Facts:
+    return {"context": count(dig(row, "limit.context")) or None, "max_output": count(dig(row, "limit.output")) or None}
+
+
+def keys_in(settings: Any) -> Iterator[str]:
+    for name, value in settings.items() if isinstance(settings, dict) else ():
+        if isinstance(value, str) and _SECRET_FIELD.search(name):
+            yield re.sub(r"^(?:Bearer|Basic) ", "", value)
+        else:
+            yield from keys_in(value)
+
+
+def tool_use(name: str, given: Any, *, failed: bool) -> ToolUse:
+    detail = next((str(value) for key in _DETAILS if (value := dig(given, key))), "")
+    if failed:
+        return ToolUse(name, f"{detail} (failed)".strip())
+    return ToolUse(name, detail, detail if name in ("webfetch", "read") else None)
+
+
+def provider_failure(model: Model, status: Any, body: Any, headers: Mapping[str, str] | None = None) -> CallError:
+    advice = f"Sign in to {model.provider} again with `opencode auth login`."
+    return classify(
+        f"{model.provider} (through opencode)", count(status), read_complaint(body), headers, key_advice=advice
+    )
+
+
+def asked(what: Any) -> CallError:
+    message = f"opencode stopped to ask about {what}, and nobody can answer. Try OPENPRISM_PANEL_TOOLS=none."
+    return CallError("upstream", message, rejected=False)
+
+
+def stopped() -> CallError:
+    return CallError("upstream", "opencode ended the call before the answer was whole. Try again.", rejected=False)

@@ -1,0 +1,30 @@
+"""A session's permissions: deny everything, then allow a list, so that MCP and custom tools are never offered."""
+
+from typing import NamedTuple
+
+from openprism.engine.backend import Access
+
+_WEB = ("webfetch", "websearch")
+# grep is left out: it prints lines of secret files, whatever the rules for reading say.
+_FILES = ("read", "glob", "external_directory")
+# Both versions' names. Subagents are left out, since they run under rules of their own, and so are questions.
+_THE_REST = ("grep", "list", "bash", "shell", "edit", "write", "patch", "todowrite", "lsp")
+# A server with no password hands its provider keys to anyone on this machine who asks. The plugin checks properly.
+_NEARBY = ("*://localhost*", "*://127.*", "*://0*", "*://[*", "*://169.254.*")
+
+
+class Rule(NamedTuple):
+    tool: str
+    pattern: str
+    effect: str
+
+
+def rules_for(access: Access) -> list[Rule]:
+    """The last rule that matches wins. Which files may be read is for the plugin to say."""
+    allowed = [*(_WEB if access.web else ()), *(_FILES if access.folder or access.everything else ())]
+    rules = [Rule("*", "*", "deny"), *(Rule(tool, "*", "allow") for tool in allowed)]
+    if access.everything:
+        rules += [*(Rule(tool, "*", "allow") for tool in _THE_REST), Rule("read", "mcp:*", "deny")]
+    elif access.web:
+        rules += (Rule("webfetch", pattern, "deny") for pattern in _NEARBY)
+    return rules

@@ -1,0 +1,210 @@
+"""One call as one opencode session: open it, follow it, and leave nothing behind."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
+
+from openprism.backends.facts import count, dig
+from openprism.backends.opencode import dialect
+from openprism.backends.opencode.dialect import Ask, Began, Form, Prompt, Retry, Step, ToolCalled
+from openprism.backends.opencode.link import MALFORMED, Inbox, Link
+from openprism.backends.opencode.rules import rules_for
+from openprism.backends.wires.wire import refused
+from openprism.engine.backend import Call, CallError, Chunk, End, Note, Text, Usage
+from openprism.engine.prompting import single_prompt
+from openprism.engine.secret_files import SECRET_FOLDERS, SECRET_NAMES
+
+_REQUESTS_WITH_TOOLS = 30
+_LONG_WAIT = 30
+_OWN_RETRIES = 3
+_TIDY_SECONDS = 10
+_SOUNDS_BUSY = re.compile(r"rate.?limit|too many|slow down|quota|\b429\b", re.IGNORECASE)
+_NO_SEARCH = (
+    "opencode has no web search provider yet, so panelists could not search. "
+    'Add "websearch": {"provider": "random"} to its opencode.json.'
+)
+
+
+class Session:
+    def __init__(self, link: Link, call: Call) -> None:
+        self._link = link
+        self._call = call
+        self._system, text = single_prompt(call.messages)
+        directory = link.directory
+        if call.access.everything and (folder := call.access.folder or (link.server and link.server.folder / "work")):
+            folder.mkdir(exist_ok=True)
+            directory = str(folder)
+        if call.access.folder:
+            self._system += f"\n\nThe user's files are in {call.access.folder}."
+        images = [image for message in call.messages for image in message.images]
+        system, agent = ("", dialect.AGENT) if link.guarded else (self._system, dialect.AGENT if link.server else None)
+        self._api = link.dialect(Prompt(call.model, system, text, images, rules_for(call.access), agent, directory))
+        self._id: str | None = None
+        self._inbox = Inbox()
+        self._opening: asyncio.Task[None] | None = None
+        self._sent = self._began = self._closing = False
+        self._steps = self._retries = 0
+        self._tool_called = self._wrote = False
+        self._usage = Usage(0, 0, 0.0)
+        link.users += 1
+
+    async def stream(self) -> AsyncGenerator[Chunk, None]:
+        # A request that is dropped half way may still take effect, so a cancel lets these finish and then undoes them.
+        self._opening = asyncio.create_task(self._open())
+        try:
+            await asyncio.shield(self._opening)
+            while True:
+                event = await self._inbox.get()
+                if isinstance(event, CallError):
+                    raise event
+                for happening in self._api.read(*event):
+                    if isinstance(happening, Form):
+                        await self._link.ask(happening.dismiss)
+                    for chunk in self._follow(happening):
+                        yield chunk
+                        if isinstance(chunk, End):
+                            return
+        except MALFORMED:
+            message = f"opencode {self._link.version} sent a reply of an unknown shape. Update it and OpenPrism."
+            raise CallError("upstream", message, rejected=False) from None
+        except OSError as error:
+            raise CallError("upstream", f"Cannot write to the temporary folder: {error}.", transient=True) from None
+
+    async def _open(self) -> None:
+        created = await self._link.ask(self._api.create())
+        session = dig(created, "data.id") or created["id"]
+        if not re.fullmatch(r"[\w-]+", session):
+            raise ValueError(session)
+        self._id = session
+        self._link.inboxes[session] = self._inbox
+        if self._link.server:
+            self._link.server.terms_file(session).write_text(json.dumps(self._terms()), encoding="utf-8")
+        if not self._link.alive:
+            raise CallError("upstream", "opencode stopped. Try again.", transient=True)
+        if not self._closing:
+            self._sent = True
+            await self._link.ask(self._api.send(session))
+
+    def _terms(self) -> dialect.Json:
+        call = self._call
+        return {
+            "system": self._system,
+            "max_tokens": call.max_tokens,
+            "priced": bool(call.model.output_price),
+            "temperature": call.params.temperature,
+            "requests": _REQUESTS_WITH_TOOLS if call.access else 1,
+            "everything": call.access.everything,
+            "folder": call.access.folder and str(call.access.folder.resolve()),
+            "secret_names": SECRET_NAMES,
+            "secret_folders": SECRET_FOLDERS,
+        }
+
+    def _follow(self, happening: dialect.Happening) -> Iterator[Chunk]:
+        if isinstance(happening, Began):
+            self._began = True
+        elif isinstance(happening, ToolCalled):
+            self._tool_called = True
+        elif isinstance(happening, Step):
+            yield from self._step(happening)
+        elif isinstance(happening, Retry):
+            self._retry(happening)
+        elif isinstance(happening, Form):
+            if happening.kind.startswith("websearch"):
+                yield Note(_NO_SEARCH)
+        else:
+            self._wrote = self._wrote or isinstance(happening, Text)
+            yield happening
+
+    def _step(self, step: Step) -> Iterator[Chunk]:
+        fresh, written, thought, cached, stored = (
+            count(dig(step.tokens, name)) or 0 for name in ("input", "output", "reasoning", "cache.read", "cache.write")
+        )
+        before = self._usage
+        self._usage = Usage(
+            (before.input_tokens or 0) + fresh + cached + stored,
+            (before.output_tokens or 0) + written + thought,
+            # It reports a cost of zero where it knows no price.
+            None if self._call.model.output_price is None else (before.cost_usd or 0) + (step.cost or 0),
+            before.cached_tokens + cached,
+        )
+        if self._usage.input_tokens or self._usage.output_tokens:
+            yield self._usage
+        goes_on, self._tool_called, self._wrote = self._tool_called, False, False
+        self._steps += 1
+        if step.finish == "content-filter":
+            raise refused(step.finish)
+        if step.finish in ("unknown", "error") and not goes_on:
+            raise CallError("upstream", "The reply broke off. Try again.", transient=True, rejected=False)
+        if step.finish == "length" or not goes_on:
+            yield End(truncated=step.finish == "length")
+        elif not self._call.access:
+            message = "It tried to use a tool, and has none here. Try again, or choose another model."
+            raise CallError("upstream", message, transient=True, rejected=False)
+        elif self._steps >= _REQUESTS_WITH_TOOLS:
+            message = f"It was still using tools after {self._steps} turns. Ask a narrower question."
+            raise CallError("empty", message, rejected=False)
+
+    def _retry(self, retry: Retry) -> None:
+        """The engine does the retrying, unless starting again would throw paid tool turns away."""
+        wait = max(0.0, retry.at - time.time())
+        status = retry.status or self._recorded_status() or (429 if _SOUNDS_BUSY.search(retry.said) else None)
+        error = dialect.provider_failure(self._call.model, status, retry.said)
+        if wait > _LONG_WAIT:
+            reason = "rate_limited" if status is None else error.reason
+            raise CallError(reason, f"{error} It would have had to wait {wait:.0f} s.", rejected=error.rejected)
+        if self._steps and error.transient and not self._wrote:
+            self._retries += 1
+            if self._retries <= _OWN_RETRIES:
+                return
+            error.transient = False
+        if error.reason == "rate_limited":
+            error.retry_after = wait
+        raise error
+
+    def _recorded_status(self) -> int | None:
+        if self._link.server and self._id:
+            with suppress(OSError, ValueError):
+                return count(json.loads(self._link.server.terms_file(self._id).read_bytes()).get("status"))
+        return None
+
+    async def close(self) -> None:
+        """Only an abort stops the provider's call: neither a dropped request nor a delete does."""
+        link = self._link
+        self._closing = True
+        try:
+            async with asyncio.timeout(_TIDY_SECONDS):
+                with suppress(CallError, OSError, *MALFORMED):
+                    await (self._opening or asyncio.sleep(0))
+                if self._id:
+                    await self._remove(self._id)
+        except TimeoutError:
+            if link.server:  # It is stuck, and may still be spending.
+                await link.aclose()
+        finally:
+            link.users -= 1
+            link.inboxes.pop(self._id or "", None)
+
+    async def _remove(self, session: str) -> None:
+        link = self._link
+        if self._sent:
+            await self._until_it_can_be_aborted()
+            with suppress(CallError):
+                await link.ask(self._api.abort(session))
+        delete: Ask = self._api.delete(session)
+        try:
+            await link.ask(delete)
+        except CallError as error:
+            if error.transient:
+                link.left_behind += [self._api.abort(session), delete]
+        if link.server:
+            link.server.terms_file(session).unlink(missing_ok=True)
+
+    async def _until_it_can_be_aborted(self) -> None:
+        with suppress(TimeoutError, CallError, *MALFORMED):
+            async with asyncio.timeout(2):
+                while not self._began and self._link.alive:
+                    if not isinstance(event := await self._inbox.get(), CallError):
+                        self._began = any(isinstance(happening, Began) for happening in self._api.read(*event))

@@ -1,0 +1,114 @@
+"""The API of opencode 2."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from openprism.backends.facts import dig, number
+from openprism.backends.opencode import dialect
+from openprism.backends.opencode.dialect import Ask, Began, Form, Happening, Json, Prompt, Retry, Step, ToolCalled
+from openprism.engine.backend import CallError, Model, Text, Thought
+
+# What it reports for a model that its catalogue lacks.
+_GUESSED_LIMITS = {"context": 200_000, "max_output": 32_000}
+_STATUS_OF_TYPE = {"provider.auth": 401, "provider.rate-limit": 429, "provider.no-route": 404}
+
+
+class V2:
+    major: ClassVar[int] = 2
+    health: ClassVar[str] = "/api/info"
+    events: ClassVar[str] = "/api/event"
+
+    @staticmethod
+    def listing(directory: str | None) -> Ask:
+        return Ask("GET", "/api/model", {"location[directory]": directory} if directory else None)
+
+    @staticmethod
+    def models(body: Any) -> Iterator[tuple[Model, Sequence[Any]]]:
+        for row in body["data"]:
+            if row.get("enabled") is False:
+                continue
+            released, limits = number(dig(row, "time.released"), 0.001) or None, dialect.limits_of(row)
+            facts = ({} if limits == _GUESSED_LIMITS and not released else limits) | {
+                "chat": row.get("type", "chat") == "chat" and dig(row, "capabilities.output") in (["text"], None),
+                "images": "image" in (dig(row, "capabilities.input") or ()),
+                "tools": dig(row, "capabilities.tools"),
+                "released": released,
+            }
+            cost, key = next(iter(row.get("cost") or ()), None), dig(row, "settings.apiKey")
+            model = dialect.model_of(row["providerID"], row["id"], facts, cost, key, row.get("status"))
+            yield model, [row.get("settings"), row.get("headers")]
+
+    @staticmethod
+    def unwrap(event: Any) -> tuple[Any, str, Json]:
+        data = dig(event, "data")
+        return dig(data, "sessionID") or dig(data, "form.sessionID"), dig(event, "type"), data
+
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
+        self._tools: dict[str, str] = {}
+        self._inputs: dict[str, Any] = {}
+
+    def create(self) -> Ask:
+        prompt = self._prompt
+        body = {
+            "title": dialect.TITLE,
+            "agent": prompt.agent,
+            "model": {"providerID": prompt.model.provider, "id": prompt.model.id},
+            "location": prompt.directory and {"directory": prompt.directory},
+            "permissions": [{"action": tool, "resource": on, "effect": effect} for tool, on, effect in prompt.rules],
+        }
+        return Ask("POST", "/api/session", body={name: value for name, value in body.items() if value})
+
+    def send(self, session: str) -> Ask:
+        prompt = self._prompt
+        text = "\n\n".join(filter(None, [prompt.system, prompt.text]))  # It has no field for a system prompt.
+        body = {"text": text, "files": [{"uri": image.url} for image in prompt.images]}
+        return Ask("POST", f"/api/session/{session}/prompt", body=body)
+
+    def abort(self, session: str) -> Ask:
+        return Ask("POST", f"/api/session/{session}/interrupt")
+
+    def delete(self, session: str) -> Ask:
+        return Ask("DELETE", f"/api/session/{session}")
+
+    def read(self, kind: str, data: Json) -> Iterator[Happening]:
+        match kind.removeprefix("session."):
+            case "text.delta":
+                yield Text(str(data["delta"]))
+            case "reasoning.delta":
+                yield Thought(str(data["delta"]))
+            case "execution.started":
+                yield Began()
+            case "tool.input.started":
+                self._tools[data["id"]] = str(data["name"])
+                yield ToolCalled()
+            case "tool.called":
+                self._inputs[data["id"]] = data.get("input")
+            case "tool.success" | "tool.failed":
+                name, given = self._tools.get(data["id"], "tool"), self._inputs.pop(data["id"], None)
+                yield dialect.tool_use(name, given, failed=kind.endswith("failed"))
+            case "step.ended":
+                yield Step(str(data.get("finish")), data.get("tokens") or {}, number(data.get("cost")))
+            case "retry.scheduled":
+                yield Retry(*_complaint(data["error"]), data["at"] / 1000)
+            case "step.failed" | "execution.failed":
+                raise self._failure(data["error"])
+            case "form.created":
+                form = data["form"]
+                path = f"/api/session/{form['sessionID']}/form/{form['id']}"
+                yield Form(Ask("DELETE", path), str(dig(form, "metadata.kind")))
+            case "permission.asked":
+                raise dialect.asked(data.get("action"))
+            case "execution.succeeded" | "execution.interrupted" | "deleted":
+                raise dialect.stopped()
+
+    def _failure(self, error: Json) -> CallError:
+        said, status = _complaint(error)
+        return dialect.provider_failure(self._prompt.model, status, said)
+
+
+def _complaint(error: Json) -> tuple[str, int | None]:
+    status = error.get("status") or _STATUS_OF_TYPE.get(str(error.get("type")))
+    if status and status >= 400:
+        return str(dig(error, "response.body") or error.get("message")), status
+    return str(error.get("message")), None
