@@ -19,7 +19,7 @@ def test_stdout_is_the_answer_alone_and_the_rest_is_on_stderr(world):
 
 
 def test_the_json_contract(world):
-    run = world.json("ask", "Is it safe?", "--panel", "glm-5,hub/kimi-k3")
+    run = world.json("Is", "it", "safe?", "--panel", "glm-5,hub/kimi-k3")
     assert run["id"]
     expected = {"mode": "research", "question": "Is it safe?", "answer": "The fused answer.", "grade": "full"}
     assert (expected | {"families": ["glm", "kimi"], "cost_usd": None, "notes": []}).items() <= run.items()
@@ -58,6 +58,7 @@ def test_exit_codes_and_the_grade_on_failures(world):
         (["shwo", "last"], "openprism show"),
         (["help"], "--help"),
         (["frobnicate", "now"], "in quotes"),
+        (["-f", "a.py", "b.py", "c.py", "review"], "its own -f"),
         ([""], "question is empty"),
         (["ask", " \n"], "question is empty"),
         ([], "question is empty"),

@@ -67,7 +67,7 @@ def ask(
     The answer goes to stdout and all else to stderr. Exit codes: 0 answered, 1 failed, 2 bad usage or
     configuration, 3 refused as strict, 4 no judge finished, 130 interrupted.
     """
-    question = _question(words or [], named=context.obj["named"])
+    question = _question(words or [], named=context.obj["named"], has_files=bool(file))
     mode = mode.lower()
     if mode not in ("research", "code"):
         raise UsageError(f'"{mode}" is not a mode. Choose research or code.')
@@ -119,7 +119,7 @@ def rejudge(
     run_request(Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost), as_json=as_json, dry_run=dry_run)
 
 
-def _question(words: list[str], *, named: bool) -> str:
+def _question(words: list[str], *, named: bool, has_files: bool) -> str:
     first = words[0].strip().lower() if words else ""
     if not named and first.replace("-", "").isalpha():
         import difflib
@@ -130,12 +130,14 @@ def _question(words: list[str], *, named: bool) -> str:
         if close or first in _COMMAND_WORDS.split():
             meant = f"Did you mean `openprism {close[0]}`?" if close else "See `openprism --help`."
             raise UsageError(f'"{words[0]}" is not a command here. {meant} To ask it, use: openprism ask "{words[0]}"')
-    if len(words) > 1:
+    # A bare sentence is a question. Two words look like a command, and after -f they may be a glob that the shell expanded.
+    sentence = len(words) > 2 and not has_files and all(len(word.split()) == 1 for word in words)
+    if len(words) > 1 and not sentence:
         raise UsageError(
             f"Expected one question and got {len(words)} arguments. Put the question in quotes, "
             "give each file its own -f (or quote the glob), or see `openprism --help` for the commands."
         )
-    return words[0] if words else ""
+    return " ".join(words)
 
 
 def _piped(question: str) -> dict[str, Any]:

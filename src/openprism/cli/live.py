@@ -176,7 +176,7 @@ class LiveView(PlainView):
                 Text(safe(name)),
                 Text(one_line(reply.family, 11), "dim"),
                 Text(f"{reply.seconds if reply.seconds is not None else time.monotonic() - self._started:.1f} s"),
-                Text(f"{tokens} tok", "dim"),
+                Text(f"{tokens} tok" if reply.output_tokens or row.characters else "", "dim"),
                 Text(one_line(state, max(10, width - longest - 36)), style),
             )
         return table

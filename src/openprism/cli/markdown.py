@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.markdown import CodeBlock, Markdown
+from rich.segment import Segment, SegmentLines
 from rich.syntax import Syntax
 from rich.text import Text
 
@@ -28,6 +29,19 @@ class _Markdown(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)  # A link shows where it leads.
         self.parsed = _PARSER.parse(text)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """Without the blank lines that rich puts round some blocks, since the stream spaces them itself."""
+        parts = super().__rich_console__(console, options)
+        segments = (
+            piece
+            for part in parts
+            for piece in ([part] if isinstance(part, Segment) else console.render(part, options))
+        )
+        lines = list(Segment.split_lines(segments))
+        filled = [at for at, line in enumerate(lines) if any(segment.text.strip() for segment in line)]
+        if filled:
+            yield SegmentLines(lines[filled[0] : filled[-1] + 1], new_lines=True)
 
 
 class MarkdownStream:
