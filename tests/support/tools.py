@@ -15,6 +15,7 @@ from openprism.evidence.fetch_guard import Guard
 from openprism.evidence.toolbox import Toolbox
 from openprism.net import Http
 
+BRAVE_KEY = "BSA-made-up-0123456789"
 PUBLIC = "11.22.33.44"
 """Only ever a label: nothing connects to it."""
 
@@ -41,7 +42,8 @@ class Internet:
 
 class _Transport(httpx.AsyncHTTPTransport):
     def __init__(self, internet, certificates, proxy):
-        assert proxy in (None, f"http://127.0.0.1:{internet.port}")
+        # Any other proxy is one that this machine happens to have.
+        proxy = proxy if proxy == f"http://127.0.0.1:{internet.port}" else None
         super().__init__(verify=certificates, proxy=proxy)
         self._internet = internet
         self._proxied = bool(proxy)
@@ -53,6 +55,25 @@ class _Transport(httpx.AsyncHTTPTransport):
         if not self._proxied:
             request.url = request.url.copy_with(host="127.0.0.1", port=self._internet.port)
         return await super().handle_async_request(request)
+
+
+class Brave:
+    """Brave's search on the fake provider. `first` are its first replies, where None is the usual one."""
+
+    PATH = "/res/v1/web/search"
+
+    def __init__(self, provider, *first):
+        self.env = {"BRAVE_API_KEY": BRAVE_KEY, "BRAVE_BASE_URL": provider.origin}
+        self.asked = []
+        self._first = list(first)
+        provider.routes[self.PATH] = self._answer
+
+    async def _answer(self, request):
+        self.asked.append(dict(request.query))
+        if fail := self._first and self._first.pop(0):
+            return web.json_response({"error": {"code": fail.code, "detail": fail.message}}, status=fail.status)
+        row = {"title": "NFS &amp; <strong>locks</strong>", "url": "http://docs.test/a"}
+        return web.json_response({"web": {"results": [row | {"description": "They are advisory."}]}})
 
 
 def article(sentence, link="/more"):

@@ -8,6 +8,7 @@ import asyncio
 import fnmatch
 import os
 import posixpath
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -149,7 +150,7 @@ def _compiled(pattern: str) -> Any:
 
     options = re2.Options()
     options.log_errors, options.never_nl, options.never_capture = False, True, True
-    options.case_sensitive = pattern != pattern.lower()
+    options.case_sensitive = any(map(str.isupper, re.sub(r"\\.", "", pattern)))
     try:
         compiled = re2.compile(f"(?m){pattern}".encode(), options)
     except re2.error:

@@ -50,9 +50,10 @@ class Function(Generic[ArgumentsT]):
         self._work = work
 
     async def run(self, arguments: Mapping[str, Any]) -> ToolResult:
+        # Some models fill every optional argument with null or nothing.
+        given = {k: sendable(v) if isinstance(v, str) else v for k, v in arguments.items() if v not in (None, "")}
         try:
-            # Some models fill every optional argument with null or nothing.
-            checked = self._arguments.model_validate({k: v for k, v in arguments.items() if v not in (None, "")})
+            checked = self._arguments.model_validate(given)
         except ValidationError as error:
             problem = error.errors()[0]
             raise OpenPrismError(f"Bad argument {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
