@@ -1,16 +1,21 @@
 """What code can reach from inside the sandbox, and the limits that stop it. Every target is one the test made."""
 
 import asyncio
+import re
 import secrets
 import socket
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from openprism import load_config
 from openprism.errors import ConfigError, UsageError
+from openprism.evidence.checking.project import Project
+from openprism.evidence.checking.toolchain import Toolchain
+from openprism.evidence.checking.walls import Scratch, View, sandbox_exec
 from openprism.evidence.verifier import AT_ONCE, open_verifier, sandbox_problem
 from tests.support.checking import answer, checks, run_python, snapshot
 from tests.support.world import wait_until
@@ -217,8 +222,8 @@ def test_locked_and_deep_folders_are_cleaned_up(world, scratch):
 
 
 def test_waiting_for_a_turn_does_not_count_against_the_time_limit(world):
-    world.set(verify_timeout=1.5)
-    assert all(check.passed for check in checks(world, "sleep 0.4", *[ANY] * (AT_ONCE * 5)))
+    world.set(verify_timeout=2)
+    assert all(check.passed for check in checks(world, "sleep 0.25", *[ANY] * (AT_ONCE * 9)))
 
 
 def test_with_no_sandbox_nothing_is_spent_and_the_user_is_told_how_to_get_one(world):
@@ -272,6 +277,26 @@ def test_the_home_folder_and_what_holds_it_are_not_projects(world):
         world.project = folder
         with pytest.raises(UsageError, match="whole home folder"):
             checks(world, "true")
+
+
+def test_the_macos_profile_denies_by_default_and_takes_paths_only_as_parameters(tmp_path):
+    """Only its form: it cannot be run here."""
+    root = tmp_path / 'odd") (allow default'
+    tools = Toolchain(tmp_path / "home", None, (), (tmp_path / "tools",), ())
+    view = View(Project(root, shared=[".venv"]), tools, (root / ".venv/.env",))
+    _, _, profile, *words = sandbox_exec("sandbox-exec", view, Scratch(*[tmp_path / "scratch"] * 4))
+    values = dict(word.split("=", 1) for word in words[1::2])
+
+    def paths(rule):
+        line = next(line for line in profile.splitlines() if rule in line)
+        return {Path(values[name]) for name in re.findall(r'param "(\w+)"', line)}
+
+    assert profile.startswith("(version 1)\n(deny default)")
+    assert profile.count("(") == profile.count(")")
+    assert not re.search("network|allow default", profile)
+    assert paths("file-write*") == {tmp_path / "scratch"}
+    assert {path for path in paths("executable (") if tmp_path in path.parents} == {root / ".venv", tmp_path / "tools"}
+    assert root / ".venv/.env" in paths("deny file-read*")
 
 
 def test_a_folder_of_secrets_is_not_a_project(world):

@@ -22,7 +22,7 @@ class _Solution(NamedTuple):
     @property
     def merit(self) -> tuple[bool, bool]:
         """A pass beats a failure, and a pass that leaves the tests alone beats one that does not."""
-        return self.check.passed, self.check.passed and not self.check.changed_tests
+        return self.check.passed, self.check.sound
 
 
 async def judge_and_verify(context: Context) -> Run:

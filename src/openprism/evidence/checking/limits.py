@@ -19,6 +19,8 @@ from typing import IO
 
 import psutil
 
+from openprism.evidence.checking.project import listing
+
 MAX_PROCESSES = 512
 MAX_THREADS = 4096
 MAX_OUTPUT_MB = 16
@@ -96,10 +98,9 @@ def run_limited(argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], li
             waiter.join(_INTERVAL)
             if not waiter.is_alive() or stop.is_set() or output.too_long:
                 break
-            tree = _grown(tree)
             if time.monotonic() > deadline:
                 stopped = f"timed out after {limits.seconds:g} s (OPENPRISM_VERIFY_TIMEOUT)"
-            elif len(tree) > MAX_PROCESSES:
+            elif _in_namespace(process.pid) > MAX_PROCESSES or len(tree := _grown(tree)) > MAX_PROCESSES:
                 stopped = f"stopped at the limit of {MAX_PROCESSES} processes"
             elif _total(tree, psutil.Process.num_threads) > MAX_THREADS:
                 stopped = f"stopped at the limit of {MAX_THREADS} threads"
@@ -114,6 +115,16 @@ def run_limited(argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], li
     if output.too_long:
         stopped = f"stopped at the output limit of {MAX_OUTPUT_MB} MB"
     return Outcome(process.returncode, tail, stopped)
+
+
+def _in_namespace(leader: int) -> int:
+    """The processes under bubblewrap, or else 0. This keeps up with a fork bomb better than a walk of the tree."""
+    with suppress(OSError, IndexError):
+        first = Path(f"/proc/{leader}/task/{leader}/children").read_text().split()[0]
+        inner = Path(f"/proc/{first}/root/proc")
+        if not inner.samefile("/proc"):
+            return sum(entry.name.isdigit() for entry in listing(inner))
+    return 0
 
 
 def _grown(tree: set[psutil.Process]) -> set[psutil.Process]:
