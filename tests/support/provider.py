@@ -201,6 +201,9 @@ async def _send_raw(request, raw):
 async def _send(request, seen, say):
     if say.delay:
         await asyncio.sleep(say.delay)
+    if not seen.body.get("stream"):
+        await asyncio.sleep(say.gap * (say.chunks - 1))
+        return web.json_response(_whole(seen, say))
     size = -(-len(say.text) // say.chunks) or 1
     pieces = [say.text[start : start + size] for start in range(0, len(say.text), size)]
     head, middle, tail = (_messages_events if seen.path.endswith("/messages") else _chat_events)(seen, say, pieces)
@@ -218,6 +221,23 @@ async def _send(request, seen, say):
     else:
         await response.write(tail.encode())
     return response
+
+
+def _whole(seen, say):
+    usage = say.usage or {}
+    if seen.path.endswith("/messages"):
+        counts = {"input_tokens": usage.get("prompt_tokens"), "output_tokens": usage.get("completion_tokens")}
+        reply = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": say.text}]}
+        return reply | {"id": "m", "model": seen.model, "stop_reason": "end_turn", "usage": counts}
+    choice = {"index": 0, "message": {"role": "assistant", "content": say.text}, "finish_reason": say.finish}
+    return {
+        "id": "c",
+        "object": "chat.completion",
+        "created": 1,
+        "model": seen.model,
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def _chat_events(seen, say, pieces):

@@ -130,7 +130,7 @@ def _question(words: list[str], *, named: bool, has_files: bool) -> str:
         if close or first in _COMMAND_WORDS.split():
             meant = f"Did you mean `openprism {close[0]}`?" if close else "See `openprism --help`."
             raise UsageError(f'"{words[0]}" is not a command here. {meant} To ask it, use: openprism ask "{words[0]}"')
-    # A bare sentence is a question. Two words look like a command, and after -f they may be a glob that the shell expanded.
+    # A bare sentence is a question. Two words look like a command, and with -f they may be an expanded glob.
     sentence = len(words) > 2 and not has_files and all(len(word.split()) == 1 for word in words)
     if len(words) > 1 and not sentence:
         raise UsageError(

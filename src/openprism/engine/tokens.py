@@ -41,3 +41,7 @@ def _texts(message: Message) -> Iterator[str]:
         yield call.arguments
     if message.echo:
         yield str(message.echo.data)
+
+
+def too_long(size: int, window: int) -> str:
+    return f"The input is about {size:,} tokens and its window is {window:,}. Attach less, or choose a larger model."

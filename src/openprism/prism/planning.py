@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING
 
 from openprism.config.loading import SEARCH_VARIABLES, Config
 from openprism.engine.backend import Access, Seat
-from openprism.engine.calling import too_long
 from openprism.engine.presets import Preset, SeatSpec
 from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.secret_files import is_secret
-from openprism.engine.tokens import likely_tokens, text_tokens
+from openprism.engine.tokens import likely_tokens, text_tokens, too_long
 from openprism.errors import UsageError
 from openprism.evidence.files import inside
 from openprism.history.saved import History

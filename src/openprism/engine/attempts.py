@@ -1,0 +1,191 @@
+"""One turn of one seat: its retries, output cap, redaction and cost, the same on every backend."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import Protocol
+
+from openprism.engine.backend import (
+    Access,
+    Call,
+    CallError,
+    End,
+    Note,
+    Seat,
+    Status,
+    Text,
+    Thought,
+    ToolUse,
+    Usage,
+)
+from openprism.engine.budget import SMALLEST_ANSWER, Purse, output_cap
+from openprism.engine.context import Context
+from openprism.engine.events import SeatRetrying, SeatStatus, SeatText, SeatTool
+from openprism.engine.messages import Message, ToolSpec
+from openprism.engine.metering import Meter
+from openprism.engine.tokens import likely_tokens, most_tokens, too_long
+from openprism.errors import OpenPrismError
+
+_ATTEMPTS = 4
+_ATTEMPTS_WHEN_CROWDED = 8
+_FIRST_WAIT = 0.4
+# No tokenizer averages this many, so a stream that passes it is ignoring its cap.
+_CHARACTERS_PER_TOKEN_AT_MOST = 32
+
+
+class Reader(Protocol):
+    """Follows a seat's text as it arrives."""
+
+    def begin(self) -> None:
+        """An attempt starts, and any earlier text is void."""
+
+    def feed(self, text: str) -> None: ...
+
+    @property
+    def committed(self) -> bool:
+        """Text has gone where it cannot be taken back, so there can be no other attempt."""
+
+
+class Caller:
+    def __init__(
+        self,
+        context: Context,
+        seat: Seat,
+        index: int | None,
+        purse: Purse | None,
+        access: Access,
+        reader: Reader | None,
+    ) -> None:
+        self._context = context
+        self._seat = seat
+        self._index = index
+        self._purse = purse
+        self._access = access
+        self._reader = reader
+        self._seconds = 0.0
+        self.clock: asyncio.Timeout
+        self.meter = Meter()
+        self.parts: list[str] = []
+        """The text of the latest attempt."""
+        self.end = End()
+        self.sources: list[str] = []
+        self.last_error: CallError | None = None
+
+    def deadline(self, seconds: float) -> asyncio.Timeout:
+        """The one deadline of all this seat's turns and attempts."""
+        self._seconds = seconds
+        self.clock = asyncio.timeout(seconds)
+        return self.clock
+
+    async def turn(self, messages: Sequence[Message], specs: tuple[ToolSpec, ...], choice: str | None) -> None:
+        """One turn, tried again while waiting could help."""
+        seat, context = self._seat, self._context
+        attempt = 0
+        while True:
+            attempt += 1
+            cap = self.cap(messages, specs)
+            via = context.plan.request.via
+            call = Call(seat.model, tuple(messages), cap, seat.params, specs, choice, self._access, attempt, via)
+            try:
+                return await self._attempt(call)
+            except CallError as error:
+                self.last_error = error
+                spent = attempt >= (_ATTEMPTS_WHEN_CROWDED if error.crowded else _ATTEMPTS)
+                if not error.transient or spent or (self._reader and self._reader.committed):
+                    raise
+                backoff = _FIRST_WAIT * 2 ** min(attempt - 1, 3) * random.uniform(0.75, 1.25)
+                wait = backoff if error.retry_after is None else error.retry_after
+                if context.now() + wait >= (self.clock.when() or 0):
+                    raise CallError(error.reason, f"{error} A wait of {wait:.0f} s would pass the deadline.") from None
+                context.emit(SeatRetrying(self._index, context.redactor.error(str(error)), wait))
+                await asyncio.sleep(wait)
+
+    def cap(self, messages: Sequence[Message], specs: Sequence[ToolSpec]) -> int:
+        model = self._seat.model
+        cap = output_cap(self._context.plan, self._seat)
+        if model.context:
+            size = likely_tokens(messages)
+            if size >= model.context:
+                raise CallError("too_long", too_long(size, model.context))
+            # Some servers refuse a cap that, with the input, passes the window.
+            cap = min(cap, max(SMALLEST_ANSWER, (model.context - size) // 2, model.context - size * 3 // 2))
+        if self._purse:
+            if self._index is not None and model.output_price and self._context.cap:
+                cap = min(cap, self._context.cap)
+            cap = self._purse.affordable(model, most_tokens(messages, specs), cap)
+        return cap
+
+    async def _attempt(self, call: Call) -> None:
+        context, index = self._context, self._index
+        text, thoughts = context.redactor.stream(), context.redactor.stream()
+        self.parts, self.end = [], End()
+        if self._reader:
+            self._reader.begin()
+        usage: Usage | None = None
+        end: End | None = None
+        room = max(call.max_tokens, 4096) * _CHARACTERS_PER_TOKEN_AT_MOST
+        working = rejected = False
+        try:
+            async with aclosing(self._seat.backend.stream(call)) as chunks:
+                async for chunk in chunks:
+                    if isinstance(chunk, Note):
+                        context.note(chunk.text)
+                        continue
+                    if isinstance(chunk, Status):
+                        # A download that is getting on does not use up the time to answer.
+                        self.clock.reschedule(context.now() + context.allowed(self._seconds))
+                        context.emit(SeatStatus(index, chunk.text))
+                        continue
+                    working = True
+                    if isinstance(chunk, Text):
+                        room -= len(chunk.text)
+                        self._take(text.feed(chunk.text))
+                    elif isinstance(chunk, Thought):
+                        room -= len(chunk.text)
+                        context.emit(SeatText(index, thoughts.feed(chunk.text), thinking=True))
+                    elif isinstance(chunk, Usage):
+                        usage = chunk
+                    elif isinstance(chunk, ToolUse):
+                        self.parts, text = [], context.redactor.stream()
+                        self.sources += [context.redactor.text(chunk.source)] if chunk.source else []
+                        context.emit(SeatTool(index, chunk.name, context.redactor.text(chunk.detail)))
+                    else:
+                        end = chunk
+                    if room < 0:
+                        end = End(truncated=True)
+                        break
+            if end is None:
+                raise CallError("upstream", "The reply broke off. Try again.", transient=True, rejected=False)
+            self._take(text.flush())
+            self.end = end
+            if usage and usage.cost_usd is None and call.model.input_price is None:
+                with suppress(OpenPrismError):  # The catalogue may have arrived since the run began.
+                    call = replace(call, model=await self._seat.backend.find(call.model.provider, call.model.id))
+        except CallError as error:
+            rejected = error.rejected and not working
+            raise
+        finally:
+            if not rejected:
+                self._charge(call, usage, whole=end is not None and room >= 0)
+
+    def _take(self, text: str) -> None:
+        if text:
+            self.parts.append(text)
+            self._context.emit(SeatText(self._index, text))
+            if self._reader:
+                self._reader.feed(text)
+
+    def _charge(self, call: Call, usage: Usage | None, *, whole: bool) -> None:
+        cost = self.meter.add(call.model, usage, whole=whole)
+        if self._purse:
+            worst = call.model.cost(most_tokens(call.messages, call.tools), call.max_tokens) or 0
+            self._purse.usd -= worst if cost is None else cost
+        # Ollama and others cut a long prompt without a word, and only their count shows it.
+        read = usage.input_tokens if usage else None
+        if read and read >= 1000 and read * 2 < (sent := likely_tokens(call.messages)):
+            self._context.note(
+                f"{self._seat.ref} counted {read:,} input tokens of about {sent:,} sent, so its server may have "
+                "cut the prompt. Raise that server's context window."
+            )
