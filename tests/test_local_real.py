@@ -21,7 +21,7 @@ from tests.support.world import ROOT, wait_until
 pytestmark = pytest.mark.real
 
 NAME = "acme/toy-1M"
-# With no end token and one output row for every token, it writes until its limit.
+# With no end token, it writes until its limit.
 MAKE_TOY = """
 import sys, torch, tokenizers, transformers
 words = {word: index for index, word in enumerate("? a b c d e f g".split())}
@@ -100,7 +100,7 @@ def test_an_interrupted_download_leaves_nothing_and_a_whole_one_needs_no_network
         command.send_signal(signal.SIGINT)
         said = command.communicate(timeout=10)[1]
     assert command.returncode == 130
-    assert said.index(f"Downloading {NAME} (1 MB)") < said.index("downloading 0%")
+    assert said.index(f"Downloading {NAME} (1 MB)") < said.index("0% downloaded")
     assert not worker.is_running()
     assert not list(local.user_home.rglob("*.incomplete"))
 

@@ -103,7 +103,7 @@ class _Progress:
 
     def _tell(self, percent: int) -> None:
         self._percent, self._at = percent, time.monotonic()
-        self._send(Status(f"downloading {percent}%"))
+        self._send(Status(f"{percent}% downloaded"))
 
     def reached(self, of_this_file: int) -> None:
         percent = min(100, (self.finished + of_this_file) * 100 // max(1, self._total))

@@ -9,12 +9,14 @@ import torch
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 from openprism.backends.local.protocol import Job, Send
+from openprism.engine.attempts import too_long
 from openprism.engine.backend import CallError, End, Status, Text, Usage
-from openprism.engine.calling import too_long
 
 _ONLY_DATA = {"trust_remote_code": False, "local_files_only": True}
 _TEMPERATURE = 0.2
 """Where neither the user nor the model's maker sets one: low, but a model seated twice is still sampled twice."""
+_LONG_PROMPT = 1000
+"""Tokens. From here on, the wait for the first word needs explaining."""
 _CORES: int = torch.get_num_threads()
 
 
@@ -52,7 +54,8 @@ class Generator:
         window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         if window and size >= window:
             raise CallError("too_long", too_long(size, window))
-        send(Status("reading"))
+        if size >= _LONG_PROMPT:
+            send(Status(f"reading {size:,} tokens"))
         streamer = _Streamer(self._tokenizer, size, send, models_at_work)
         # Some templates open the reasoning themselves, so that the reply holds only its end.
         if self._tokenizer.decode(inputs["input_ids"][0, -8:]).rstrip().endswith("<think>"):

@@ -50,14 +50,16 @@ class Worker:
         return Generator(folder)
 
     def _listen(self) -> None:
-        # Not sys.stdin: an exit would wait for the lock that this thread holds on it.
-        for data in os.fdopen(os.dup(0), "rb"):
-            line = decode(data)
-            if isinstance(line, Share):
-                self._models_at_work = line.models
-            elif isinstance(line, Job):
-                self._jobs.put(line)
-        os.kill(os.getpid(), signal.SIGTERM)  # The parent has gone.
+        try:
+            # Not sys.stdin: an exit would wait for the lock that this thread holds on it.
+            for data in os.fdopen(os.dup(0), "rb"):
+                line = decode(data)
+                if isinstance(line, Share):
+                    self._models_at_work = line.models
+                elif isinstance(line, Job):
+                    self._jobs.put(line)
+        finally:  # The parent has gone, perhaps in the middle of a line.
+            os.kill(os.getpid(), signal.SIGTERM)
 
     def _send(self, line: Line) -> None:
         self._out.write(encode(line))
