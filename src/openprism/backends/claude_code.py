@@ -187,7 +187,7 @@ class ClaudeCodeBackend:
         child.stdin.close()
 
     async def aclose(self) -> None:
-        await asyncio.gather(self._login.aclose(), self._pricing.aclose(), self._chores.finish(0.2))
+        await asyncio.gather(self._login.aclose(), self._pricing.aclose(), self._chores.finish(0.1))
 
 
 def _line(value: Json) -> bytes:

@@ -79,7 +79,8 @@ class Child:
         self.folder = Path(tempfile.mkdtemp(prefix="openprism-")).resolve()
         self._watcher: subprocess.Popen[bytes] | None = None
         self._job: int | None = None
-        self._errors: asyncio.Task[None] | None = None
+        self._attending: asyncio.Task[None] | None = None
+        self._running = False
         self._said = b""
 
     async def start(
@@ -115,42 +116,46 @@ class Child:
         assert self.process.stdout
         assert self.process.stderr
         self.stdin, self.stdout = self.process.stdin, self.process.stdout
-        self._errors = asyncio.create_task(self._listen(self.process.stderr))
+        self._attending, self._running = asyncio.create_task(self._attend(self.process.stderr)), True
         if self._watcher and self._watcher.stdin:
             self._watcher.stdin.write(b"%d\n" % self.process.pid)
         else:
             self._job = _job_holding(self.process.pid)
 
-    async def _listen(self, stderr: asyncio.StreamReader) -> None:
+    async def _attend(self, stderr: asyncio.StreamReader) -> None:
         while data := await stderr.read(1 << 16):
             self._said = (self._said + data)[-_KEPT_OF_STDERR:]
+        await self.process.wait()
+        self._kill()  # Now, because later its id may be another program's.
 
     async def last_words(self) -> str:
         """The end of its stderr, once it has stopped."""
-        if self._errors:
-            await asyncio.wait([self._errors], timeout=1)
+        if self._attending:
+            await asyncio.wait([self._attending], timeout=1)
         return " ".join(self._said.decode(errors="replace").split())
-
-    async def aclose(self, patience: float = 0) -> None:
-        """`patience` is the seconds that it may take to exit by itself."""
-        errors, self._errors = self._errors, None
-        try:
-            if errors and patience:
-                await asyncio.wait([errors], timeout=patience)
-        finally:
-            self._kill(running=errors is not None)
-        if errors:
-            # Pipes close once they are read to the end, unless a process that left the group still holds them.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1):
-                    await asyncio.gather(errors, self.drain(), self.process.wait())
 
     async def drain(self) -> None:
         while await self.stdout.read(1 << 16):
             pass
 
-    def _kill(self, *, running: bool) -> None:
-        if running:
+    async def aclose(self, patience: float = 0) -> None:
+        """`patience` is the seconds that it may take to exit by itself."""
+        attending, self._attending = self._attending, None
+        try:
+            if attending and patience:
+                await asyncio.wait([attending], timeout=patience)
+        finally:
+            self._kill()
+            shutil.rmtree(self.folder, ignore_errors=True)
+            if attending:
+                # Pipes close once they are read to the end, unless a process that left the group still holds them.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(2):
+                        await asyncio.gather(attending, self.drain())
+
+    def _kill(self) -> None:
+        if self._running:
+            self._running = False
             self.stdin.close()
             with suppress(OSError):
                 if sys.platform == "win32":
@@ -162,7 +167,6 @@ class Child:
             self._watcher = None
             with watcher:
                 watcher.kill()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def _job_holding(pid: int) -> int | None:

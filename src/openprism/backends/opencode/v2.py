@@ -6,11 +6,19 @@ from typing import Any, ClassVar
 from openprism.backends.facts import dig, number
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Ask, Began, Form, Happening, Json, Prompt, Retry, Step, ToolCalled
+from openprism.backends.wires.wire import refused
 from openprism.engine.backend import CallError, Model, Text, Thought
 
 # What it reports for a model that its catalogue lacks.
 _GUESSED_LIMITS = {"context": 200_000, "max_output": 32_000}
-_STATUS_OF_TYPE = {"provider.auth": 401, "provider.rate-limit": 429, "provider.no-route": 404}
+_STATUS_OF_TYPE = {
+    "auth": 401,
+    "rate-limit": 429,
+    "no-route": 404,
+    "invalid-request": 400,
+    "unsupported-operation": 400,
+}
+_SPENT = ("quota", "budget-limit", "model-budget-limit", "chatgpt-limit", "free-limit", "go-limit")
 
 
 class V2:
@@ -103,12 +111,21 @@ class V2:
                 raise dialect.stopped()
 
     def _failure(self, error: Json) -> CallError:
+        if _kind(error) == "content-filter":
+            return refused("content filter")
+        if _kind(error) in _SPENT:
+            said = f"{self._prompt.model.provider} (through opencode): {str(error.get('message')).rstrip('.')}."
+            return CallError("no_credit", f"{said} Add credit or wait for the limit to reset, or choose another model.")
         said, status = _complaint(error)
         return dialect.provider_failure(self._prompt.model, status, said)
 
 
+def _kind(error: Json) -> str:
+    return str(error.get("type")).removeprefix("provider.")
+
+
 def _complaint(error: Json) -> tuple[str, int | None]:
-    status = error.get("status") or _STATUS_OF_TYPE.get(str(error.get("type")))
+    status = error.get("status") or _STATUS_OF_TYPE.get(_kind(error))
     if status and status >= 400:
         return str(dig(error, "response.body") or error.get("message")), status
     return str(error.get("message")), None

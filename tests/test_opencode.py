@@ -1,0 +1,131 @@
+"""Reaching opencode, and reading what it says, without the real program."""
+
+import asyncio
+import contextlib
+import json
+import socket
+
+import pytest
+from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
+
+from openprism.backends.opencode.dialect import Prompt, keys_in
+from openprism.backends.opencode.link import MALFORMED
+from openprism.backends.opencode.v1 import V1
+from openprism.backends.opencode.v2 import V2
+from openprism.engine.backend import CallError, Model, Text, Thought
+from openprism.errors import ConfigError, NotInstalledError
+from tests.support.fake_programs import install
+from tests.support.provider import Fail
+
+SECRET = "made-up-secret-0123456789"
+
+
+def serve_v1(world, providers, version="1.19.5", config=None):
+    """Enough of opencode 1 to list models."""
+
+    async def events(request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b'data: {"payload": {"type": "server.connected"}}\n\n')
+        await asyncio.Event().wait()
+
+    routes = {"/global/health": {"version": version}, "/global/event": events, "/config": config or {}}
+    world.provider.routes |= routes | {"/config/providers": providers}
+    world.set(backend=None, opencode_url=world.provider.origin)
+
+
+def test_the_list_keeps_what_is_known_and_no_key(world):
+    zero, paid = {"input": 0, "output": 0}, {"input": 1, "output": 4}
+    models = {
+        "glm-5": {"cost": paid, "limit": {"context": 9000, "output": 0}},
+        "kimi-k3": {"cost": zero},
+        "qwen2-max": {"cost": paid, "status": "deprecated"},
+        "whisper-large": {},
+    }
+    hosted = {"id": "opencode", "options": {"apiKey": "public"}, "models": {"gpt-6-free": {"cost": zero}}}
+    serve_v1(world, {"providers": [{"id": "mine", "key": SECRET, "models": models}, hosted]})
+    done = world.cli("models", "--json")
+    rows = {row["ref"]: row for row in json.loads(done.stdout)}
+    assert [rows["mine/glm-5"][name] for name in ("output_price", "context", "max_output")] == [4, 9000, None]
+    assert (rows["mine/kimi-k3"]["output_price"], rows["opencode/gpt-6-free"]["output_price"]) == (None, 0)
+    assert not rows["mine/whisper-large"]["chat"]
+    assert [ref for ref, row in rows.items() if row["by_name_only"]] == ["mine/qwen2-max", "opencode/gpt-6-free"]
+    assert SECRET not in done.stdout + done.stderr
+
+
+def test_without_opencode_the_backend_is_direct_unless_it_was_chosen(world):
+    world.set(backend=None)
+    assert world.run().notes == ()
+    with pytest.raises(NotInstalledError, match="opencode is not installed"):
+        world.run(backend="opencode")
+
+
+def test_with_autoserve_off_nothing_is_started(world):
+    install(world.bin, "opencode", f"open({str(world.user_home / 'ran')!r}, 'w')")
+    world.set(backend=None, opencode_autoserve=0)
+    assert world.run().answer
+    with pytest.raises(ConfigError, match="AUTOSERVE is off"):
+        world.run(backend="opencode")
+    assert not (world.user_home / "ran").exists()
+
+
+def test_an_opencode_that_cannot_start_says_why(world):
+    install(world.user_home / ".opencode/bin", "opencode", "raise SystemExit('\\x1b[91mConfig is invalid\\x1b[0m')")
+    world.set(backend=None)
+    run = world.run()
+    assert run.answer
+    assert any("did not start: Config is invalid" in note for note in run.notes)
+    world.env["OPENCODE_CONFIG_CONTENT"] = "{ // a comment"
+    with pytest.raises(ConfigError, match="OPENCODE_CONFIG_CONTENT is not"):
+        world.run(backend="opencode")
+
+
+def test_a_named_server_that_is_wrong_stops_the_run(world):
+    async def page(request):
+        return web.Response(text="<html>", content_type="text/html")
+
+    def refusal(url):
+        world.set(backend="opencode", opencode_url=url)
+        with pytest.raises(ConfigError) as caught:
+            world.run()
+        assert SECRET not in str(caught.value)
+        return str(caught.value)
+
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        assert "`opencode serve` is running" in refusal(f"http://me:{SECRET}@127.0.0.1:{unused.getsockname()[1]}")
+    assert "is not a web address" in refusal("ftp://127.0.0.1")
+    world.provider.routes = {"/global/health": page, "/api/info": page}
+    assert "is not an opencode server" in refusal(world.provider.origin)
+    world.provider.routes = {"/global/health": Fail(401)}
+    assert "OPENCODE_SERVER_PASSWORD" in refusal(f"127.0.0.1:{world.provider.port}/")
+    serve_v1(world, {"providers": [{"key": SECRET}]})
+    assert "cannot be read" in refusal(world.provider.origin)
+    serve_v1(world, {"providers": []}, "1.2.0", {"share": "auto"})
+    assert "publishes every session" in refusal(world.provider.origin)
+    assert world.provider.requests == []
+
+
+def test_only_settings_that_are_secrets_are_hidden():
+    settings = {"apiKey": "a", "baseURL": "b", "headers": {"Authorization": "Bearer c", "X-Title": "opencode"}}
+    assert list(keys_in(settings)) == ["a", "c"]
+
+
+_KINDS = """message.part.delta message.part.updated session.status session.error session.text.delta session.step.ended
+session.tool.called session.tool.success session.retry.scheduled session.step.failed form.created"""
+_FIELDS = "delta partID part type id state status error data message next at form tool retry reasoning step-finish"
+_WORDS = st.sampled_from(_FIELDS.split())
+_JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | _WORDS, lambda inner: st.dictionaries(_WORDS, inner, max_size=6)
+)
+
+
+@pytest.mark.parametrize("dialect", [V1, V2])
+@given(kind=st.sampled_from(_KINDS.split()), data=_JSON)
+def test_an_event_of_any_shape_gives_text_or_an_error_that_the_session_handles(dialect, kind, data):
+    reader = dialect(Prompt(Model("mine", "glm-5", "glm"), "", "", (), (), None, None))
+    with contextlib.suppress(CallError, *MALFORMED):
+        for happening in reader.read(kind, data):
+            assert not isinstance(happening, Text | Thought) or isinstance(happening.text, str)
