@@ -9,8 +9,8 @@ import torch
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 from openprism.backends.local.protocol import Job, Send
-from openprism.engine.tokens import too_long
 from openprism.engine.backend import CallError, End, Status, Text, Usage
+from openprism.engine.tokens import too_long
 
 _ONLY_DATA = {"trust_remote_code": False, "local_files_only": True}
 _TEMPERATURE = 0.2
