@@ -89,7 +89,7 @@ def test_a_server_is_kept_between_runs_started_again_if_it_dies_and_ended_at_the
 
 def test_a_server_that_never_starts_is_ended_at_the_close(tmp_path):
     mark = tmp_path / "pid"
-    command = ("/bin/sh", "-c", f"echo $$ > {mark}; exec cat > /dev/null")
+    command = ("/bin/sh", "-c", f"echo $$ > {mark}; exec sleep 100")
 
     async def go():
         async with toolbox({}) as tools:

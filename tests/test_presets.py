@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from openprism import load_config
 from openprism.errors import ConfigError
+from tests.support.mcp import Host
 from tests.support.world import KEY, ROOT
 
 DUO = """\
@@ -115,6 +116,16 @@ def test_auto_names_its_skill_and_an_easy_question_skips_the_panel(world, provid
     provider.requests.clear()
     assert (world.json("--panel", "AUTO", "Capital of Peru?")["preset"], len(provider.requests)) == ("quick", 1)
     assert world.run("Any faults?", panel="auto", files=[world.home / "big.txt"]).preset == "research"
+
+
+def test_mcp_takes_a_preset_a_skill_or_auto(world, provider):
+    world.write({"presets/p.yaml": DUO, "skills/db.skill.yaml": SKILL, "skills/s.skill.yaml": SOLO}, world.home)
+    with Host(world) as host:
+        replies = [host.call("research", question="SELECT a FROM t", panel=name) for name in ("duo", "solo", "auto")]
+    assert [failed for _, failed in replies] == [False] * 3
+    assert len(provider.seen("editor")) == 1
+    assert "Answer from kimi-k3." in replies[1][0]
+    assert "db-help" in replies[2][0]
 
 
 def test_one_bad_file_is_named_with_its_line_and_the_others_load(world):
@@ -268,6 +279,7 @@ def test_a_skill_may_share_a_presets_name(world):
         lambda text: "\ufeff" + text.replace("\n", "  \r\n\r\n"),
         lambda text: re.sub(r"\w+(?=: |:\n)", lambda key: key[0].upper().replace("_", "-"), text),
         lambda text: f"---\n{text.replace('true', 'Yes').replace('self-ensemble', 'Self-Ensemble')}...\n",
+        lambda text: text.replace(" ", "\xa0"),
         lambda text: json.dumps(yaml.safe_load(text)),
     ],
 )

@@ -7,6 +7,7 @@ import ssl
 from ipaddress import IPv4Address, IPv6Address
 
 import httpx
+import psutil
 import pytest
 import trustme
 from aiohttp import web
@@ -146,6 +147,8 @@ async def _trickle(request):
         (page(gzip.compress(b" " * 10 * LARGEST), encoding="gzip"), "larger than 5 MB"),
         (page(gzip.compress(b"some text" * 99)[:-20], encoding="gzip"), "broke off"),
         (page(b"not gzip", encoding="gzip"), "could not be fetched"),
+        (page(b"x", "text/plain; charset=made-up"), "could not be turned into text"),
+        (page(b"x", "text/plain; charset=idna"), "could not be turned into text"),
         (page(b"x", encoding="br"), "not asked for"),
         (page(b"%PDF-1.7 x", "application/pdf"), "not text or HTML"),
         (page(gzip.compress(b"<p>inner</p>"), "text/html"), "not text or HTML"),
@@ -156,6 +159,13 @@ def test_a_page_that_cannot_be_read_says_why(provider, fetch, route, error):
     provider.routes["/a"] = route
     with pytest.raises(OpenPrismError, match=error):
         fetch("http://docs.test/a")
+
+
+def test_a_page_that_ties_up_the_extractor_is_given_up_on(provider, fetch):
+    provider.routes["/a"] = page("<html><table>" + "<tr><td>a</td><td colspan=900>b</td></tr>" * 100_000)
+    with pytest.raises(OpenPrismError, match="could not be turned into text"):
+        fetch("http://docs.test/a", seconds=1)
+    assert not [child for child in psutil.Process().children() if "extractor.py" in " ".join(child.cmdline())]
 
 
 def test_a_page_that_trickles_runs_out_of_time(provider, fetch):
@@ -208,6 +218,7 @@ def test_only_urls_that_the_run_has_met_are_opened(provider, internet):
         ("(https://a.test/wiki/Go_(game))", "https://a.test/wiki/Go_(game)"),
         ("[https://a.test/1](https://a.test/2)", "https://a.test/2"),
         ("https://a.test/1,https://a.test/2", "https://a.test/1"),
+        ("[a](<https://a.test/x y>)", "https://a.test/x%20y"),
         ("**https://a.test**", "https://a.test/"),
         ("<https://a.test/x?a=1&b=2>", "https://a.test/x?a=1&b=2"),
         ("请看https://a.test/文档，然后回答。", "https://a.test/%E6%96%87%E6%A1%A3"),

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -141,7 +142,7 @@ def test_the_last_turn_keeps_the_tools_and_forbids_their_use(world, wire):
     assert len(seen) == MAX_TOOL_TURNS + 1
     assert seen[-1].body["tool_choice"] == ({"type": "none"} if wire == "anthropic" else "none")
     history = "input" if wire == "responses" else "messages"
-    for before, after in zip(seen, seen[1:], strict=False):  # noqa: RUF007
+    for before, after in pairwise(seen):
         assert after.body[history][: len(before.body[history])] == before.body[history]
         assert (after.body["tools"], after.body.get("system")) == (before.body["tools"], before.body.get("system"))
 

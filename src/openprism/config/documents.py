@@ -156,7 +156,8 @@ def read_document(path: Path, env: Mapping[str, str]) -> Document:
             yield name, build(value, (*at, _key(name)))
 
     try:
-        root = yaml.compose(variables.hidden(read_text(path)), yaml.SafeLoader)
+        # Text pasted from a web page has no-break spaces, which YAML takes for letters.
+        root = yaml.compose(variables.hidden(read_text(path).replace("\xa0", " ")), yaml.SafeLoader)
         return Document(path, None if root is None else build(root, ()), lines)
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a key.

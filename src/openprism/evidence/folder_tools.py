@@ -20,7 +20,7 @@ from pydantic import Field
 
 from openprism.engine.request import Tool, ToolResult
 from openprism.engine.secret_files import holds_private_key, is_secret_name
-from openprism.errors import OpenPrismError
+from openprism.errors import ConfigError, OpenPrismError
 from openprism.evidence.files import is_binary
 from openprism.evidence.functions import PAGE, ArgumentsT, Function, PagedArguments, off_loop, paged
 
@@ -56,7 +56,10 @@ class _Index:
         from openprism.evidence.walking import walk
 
         self._root = folder.resolve()
-        entries = list(islice(walk(self._root), _MOST_ENTRIES + 1))
+        try:
+            entries = list(islice(walk(self._root), _MOST_ENTRIES + 1))
+        except RecursionError:
+            raise ConfigError("The folders in --dir are nested too deeply. Name a smaller one.") from None
         self._notes = [f"[Only the first {_MOST_ENTRIES:,} files are covered.]"] * (len(entries) > _MOST_ENTRIES)
         links = {entry.path: os.path.realpath(entry.path) for entry in entries if os.path.islink(entry.path)}  # noqa: PTH114
         # What `.env` or `.ssh` links to is as secret as they are.

@@ -7,6 +7,8 @@ from functools import cached_property
 import httpx
 
 _URL = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
+_BRACKETED = re.compile(r"<(https?://[^<>\n]+)>")
+"""How Markdown writes a link that holds a space."""
 _WHERE_PROSE_RESUMES = re.compile(r"[)\]}'|,;*\u2018-\u201f\u3000-\u303f\uff01-\uff20]")
 _LONGEST = 4096
 _ENDINGS = 6
@@ -25,6 +27,7 @@ def canonical(url: str) -> str | None:
 
 def urls_in(text: str) -> Iterator[str]:
     """Prose does not mark where a URL ends, so each likely end counts."""
+    yield from filter(None, map(canonical, _BRACKETED.findall(text)))
     for match in _URL.finditer(text):
         run = match[0][:_LONGEST]
         # `[https://a](https://b)` and `https://a,https://b` hold two.

@@ -1,22 +1,28 @@
 """`web_fetch`: a page as readable text."""
 
 import asyncio
-import warnings
+import json
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import Field
 
 from openprism.engine.request import Tool, ToolResult
 from openprism.errors import OpenPrismError
-from openprism.evidence.fetch_guard import Download, Guard
+from openprism.evidence import extractor
+from openprism.evidence.fetch_guard import LARGEST, Download, Guard
 from openprism.evidence.files import is_binary
 from openprism.evidence.functions import Function, PagedArguments, off_loop, paged
 from openprism.evidence.links import Links, urls_in
 from openprism.evidence.sharing import Shared
 
 _CACHE_CHARACTERS = 20_000_000
-_AT_ONCE = 16
+_PAGES_AT_ONCE = 32
+_EXTRACTORS_AT_ONCE = 4
 _HTML = ("text/html", "application/xhtml+xml")
+_UNREADABLE = "The page could not be turned into text."
 
 
 class Page(NamedTuple):
@@ -28,7 +34,8 @@ class Pages:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._shared: Shared[Page] = Shared(_CACHE_CHARACTERS, lambda page: len(page.text) + 1000)
-        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._room = asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._extractors = asyncio.Semaphore(_EXTRACTORS_AT_ONCE)
 
     async def get(self, url: str) -> Page:
         return await self._shared.get(url, lambda: self._load(url))
@@ -36,39 +43,42 @@ class Pages:
     async def _load(self, url: str) -> Page:
         async with self._room:
             download = await self._guard.download(url)
-            try:
-                async with asyncio.timeout(self._guard.seconds):
-                    return Page(download.url, await off_loop(lambda: _readable(download)))
-            except TimeoutError:
-                raise OpenPrismError("The page is too tangled to turn into text.") from None
+            text = await self._readable(download)
+        if not text.strip():
+            raise OpenPrismError("The page has no readable text. It may need JavaScript.")
+        return Page(download.url, text)
+
+    async def _readable(self, download: Download) -> str:
+        body, kind = download.body, download.media_type
+        if is_binary(body):
+            raise OpenPrismError(f"That is not text or HTML ({kind[:60] or 'no type'}). Look for an HTML version.")
+        try:
+            if kind in _HTML or (not kind and body.lstrip().startswith(b"<")):
+                async with self._extractors, asyncio.timeout(self._guard.seconds):
+                    return await _extracted(download)
+            return body.decode(download.charset or "utf-8-sig", "replace")
+        except (OSError, LookupError, ValueError):  # A timeout is an OSError.
+            raise OpenPrismError(_UNREADABLE) from None
 
     async def aclose(self) -> None:
         await self._shared.aclose()
 
 
-def _readable(download: Download) -> str:
-    body, kind = download.body, download.media_type
-    if is_binary(body):
-        raise OpenPrismError(f"That is not text or HTML ({kind[:60] or 'no type given'}). Look for an HTML version.")
-    html = kind in _HTML or (not kind and body.lstrip().startswith(b"<"))
+async def _extracted(download: Download) -> str:
+    # -P keeps the modules beside the program from standing in for the standard library's.
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", extractor.__file__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+    )
     try:
-        text = body.decode(download.charset or "utf-8-sig", "replace")
-        if html:
-            # Its import warns about a downloader that is not used here.
-            warnings.filterwarnings("ignore", "SOCKS support in urllib3")
-            import trafilatura
-
-            # With no charset in the header, the extractor works it out.
-            page = text if download.charset else body
-            found = trafilatura.extract(
-                page, download.url, output_format="markdown", include_links=True, favor_recall=True
-            )
-            text = found or ""
-    except Exception as error:  # Whatever a stranger's page does to the parser, it is one failed fetch.
-        raise OpenPrismError(f"The page could not be read ({type(error).__name__}).") from None
-    if not text.strip():
-        raise OpenPrismError("The page has no readable text. It may need JavaScript.")
-    return text
+        text, _ = await child.communicate(f"{json.dumps([download.url, download.charset])}\n".encode() + download.body)
+    finally:
+        if child.returncode is None:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.communicate()
+    if child.returncode or len(text) > 2 * LARGEST:
+        raise OpenPrismError(_UNREADABLE)
+    return text.decode()
 
 
 class _Fetch(PagedArguments):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from openprism.backends.facts import count, dig
-from openprism.backends.wires.wire import Json, echoed, refused, text_of
+from openprism.backends.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.config.provider_table import Habits
 from openprism.engine.backend import Call, Chunk, End, Text, Thought, Usage
 from openprism.engine.messages import Echo, Message, ToolCall
@@ -28,7 +28,7 @@ class ResponsesWire:
         call, params = self._call, self._call.params
         body: Json = {
             "model": call.model.id,
-            "input": [item for message in call.messages for item in self._input(message)],
+            "input": [item for message in tool_images_apart(call.messages) for item in self._input(message)],
             "max_output_tokens": call.max_tokens,
             "stream": True,
             # Nothing is kept at the provider, so reasoning has to travel with the conversation.
@@ -58,13 +58,13 @@ class ResponsesWire:
 
     def _input(self, message: Message) -> Iterator[Json]:
         content: str | list[Json] = message.text
-        if message.images and message.role in ("user", "tool"):
+        if message.images and message.role == "user":
             images = ({"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images)
             content = [{"type": "input_text", "text": message.text}, *images]
         if items := echoed(message, self._call, self.name):
             yield from items
         elif message.role == "tool":
-            yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": content}
+            yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}
         else:
             if content or not message.tool_calls:
                 yield {"role": message.role, "content": content}
