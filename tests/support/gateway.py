@@ -1,13 +1,16 @@
-"""The real `openprism serve`, on a free loopback port."""
+"""The real `openprism serve`, on a free loopback port.
+
+Test modules import this before they name it as a plugin, hence PYTEST_DONT_REWRITE.
+"""
 
 import json
 import re
 import signal
 import subprocess
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
-import anthropic
 import httpx
-import openai
 import pytest
 
 from tests.support.provider import FakeProvider
@@ -45,12 +48,16 @@ class Served:
     def log(self):
         return self._log.read_text()
 
-    def openai(self, key="unused", **options):
+    def openai(self, key="unused"):
+        import openai
+
         transport = openai.DefaultHttpxClient(trust_env=False, verify=False)
-        self._clients.append(openai.OpenAI(base_url=self.url, api_key=key, http_client=transport, **options))
+        self._clients.append(openai.OpenAI(base_url=self.url, api_key=key, http_client=transport))
         return self._clients[-1]
 
     def anthropic(self, key="unused"):
+        import anthropic
+
         transport = anthropic.DefaultHttpxClient(trust_env=False, verify=False)
         self._clients.append(anthropic.Anthropic(base_url=self.origin, api_key=key, http_client=transport))
         return self._clients[-1]
@@ -61,6 +68,14 @@ class Served:
     def stream(self, path="/v1/chat/completions", **fields):
         body = {"model": "default", "messages": QUESTION, "stream": True} | fields
         return self.http.stream("POST", path, json=body)
+
+    @contextmanager
+    def abandoned(self, **fields):
+        """A request whose client hangs up when the block ends."""
+        body = json.dumps({"model": "default", "messages": QUESTION} | fields)
+        with closing(HTTPConnection(self.origin.removeprefix("http://"))) as connection:
+            connection.request("POST", "/v1/chat/completions", body, {"content-type": "application/json"})
+            yield
 
     def metrics(self):
         return self.http.get("/v1/metrics").json()

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from openprism.config.documents import Section
+from openprism.config.documents import ANY_CASE, Section
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _ADDRESS = re.compile(r"(?:[\w.-]*|\[[\w:.%]+\]):(?P<port>[0-9]{1,5})")
@@ -95,7 +95,7 @@ class RateLimit(Section):
 
 
 class Log(Section):
-    level: Annotated[Literal["debug", "info", "warn", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    level: Annotated[Literal["debug", "info", "warn", "warning", "error"], ANY_CASE] = "info"
 
 
 class ConfigFile(Section):

@@ -25,13 +25,14 @@ class Guard:
     def __init__(self, server: Server, token: str | None, *, exposed: bool) -> None:
         """`exposed` says that the gateway listens beyond loopback."""
         advice = "Set OPENPRISM_TOKEN, or server.auth_token in config.yaml, to a long random string."
+        token = (token or "").strip()
         self.origins = [origin.lower().rstrip("/") for origin in server.allowed_origins]
         if not token and exposed:
             raise ConfigError(f"Any address but loopback needs a token, or anyone could spend your credit. {advice}")
         if not token and "*" in (*self.origins, *server.allowed_hosts):
             raise ConfigError(f'"*" in allowed_origins or allowed_hosts lets in any web page without a token. {advice}')
         self.locked = bool(token)
-        self._token = _hashed((token or "").strip().encode())
+        self._token = _hashed(token.encode())
         self._hosts = {_name(host) for host in server.allowed_hosts}
         # The names of an exposed gateway are unknown, and its token already stops a page that rebinds one.
         self._any_host = "*" in self._hosts or (exposed and not self._hosts)

@@ -154,7 +154,7 @@ class MessagesWriter:
 
     def opening(self) -> str:
         usage = {"input_tokens": self._input_tokens, "output_tokens": 0}
-        empty = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+        empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
         return _event("message_start", {"message": self._fields | empty})
 
     def piece(self, piece: Piece) -> str:
@@ -163,7 +163,7 @@ class MessagesWriter:
         kind = "text" if piece.kind == "text" else "thinking"
         if kind == "thinking" and not self._thinking:
             return ""
-        empty: Json = {"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {})
+        empty = {"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {})
         return ("" if self._open == kind else self._start(empty)) + self._delta(f"{kind}_delta", kind, piece.text)
 
     def _start(self, block: Json) -> str:

@@ -26,6 +26,8 @@ BODY_LIMIT = 10 * MIB
 _HOLD_SECONDS = 1.5
 """A stream's headers wait this long, so that a panel that fails at once gets a true error status."""
 _PING_SECONDS = 3.0
+_AT_A_TIME = 4
+"""New requests in each turn of the event loop."""
 _STREAM_HEADERS = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"} | {
     "x-accel-buffering": "no"  # nginx would hold the stream back.
 }
@@ -37,6 +39,8 @@ class Completions:
     def __init__(self, gateway: Gateway, shape: type[ChatAsk] | type[MessagesAsk]) -> None:
         self._gateway = gateway
         self._shape = shape
+        # The loop is breadth-first: of a burst let in at once, no call would go out until all had been prepared.
+        self._turnstile = asyncio.Semaphore(_AT_A_TIME)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service: Service = scope["service"]
@@ -48,6 +52,8 @@ class Completions:
         try:
             http = HttpRequest(scope, receive)
             ask: ChatAsk | MessagesAsk = await read(http, self._shape, BODY_LIMIT)
+            async with self._turnstile:
+                await asyncio.sleep(0)
             await _Relay(self._gateway, service, http, send, ask).serve()
         finally:
             metrics.in_flight -= 1

@@ -1,12 +1,11 @@
 """Reading the configuration again when one of its files changes, or on SIGHUP."""
 
 import asyncio
-from contextlib import aclosing
 from pathlib import Path
 
 from watchfiles import awatch
 
-from openprism.config.loading import Config, load_config
+from openprism.config.loading import load_config
 from openprism.errors import OpenPrismError
 from openprism.gateway.logs import log
 from openprism.gateway.state import Gateway
@@ -22,20 +21,18 @@ class Reloader:
         self.wanted = asyncio.Event()
 
     async def run(self) -> None:
-        places = self._places(self._gateway.service.config)
-        watcher = asyncio.create_task(self._watch(*places))
-        try:
-            while True:
-                await self.wanted.wait()
-                self.wanted.clear()
-                await self._reload()
-                if places != (places := self._places(self._gateway.service.config)):
-                    watcher.cancel()
-                    watcher = asyncio.create_task(self._watch(*places))
-                    self.wanted.set()  # A new folder may have been filled before it was watched.
-        finally:
-            watcher.cancel()
-            await asyncio.wait([watcher])
+        while True:
+            places, stop = self._places(), asyncio.Event()
+            watcher = asyncio.create_task(self._watch(*places, stop))
+            try:
+                while places == self._places():
+                    await self.wanted.wait()
+                    self.wanted.clear()
+                    await self._reload()
+            finally:
+                stop.set()  # A cancel would not reach its thread for seconds.
+                await watcher
+            self.wanted.set()  # A new folder may have been filled before it was watched.
 
     async def _reload(self) -> None:
         try:
@@ -46,8 +43,9 @@ class Reloader:
         else:
             log.info("reloaded")
 
-    def _places(self, config: Config) -> tuple[set[Path], set[Path]]:
+    def _places(self) -> tuple[set[Path], set[Path]]:
         """The files that matter by name, and the folders in which every YAML file does."""
+        config = self._gateway.service.config
         main = self._config_file.absolute() if self._config_file else config.home / "config.yaml"
         folders = {config.yaml.preset_folder if config.yaml else main.parent / "presets", main.parent / "skills"}
         named = {main, config.home / ".env", config.home / "providers.json", *folders}
@@ -55,7 +53,7 @@ class Reloader:
         spellings = {path.parent.resolve() / path.name for path in (*named, main.parent / "..data")}
         return spellings | {path.resolve() for path in named}, {path.resolve() for path in folders if path.is_dir()}
 
-    async def _watch(self, named: set[Path], folders: set[Path]) -> None:
+    async def _watch(self, named: set[Path], folders: set[Path], stop: asyncio.Event) -> None:
         def matters(_: object, name: str) -> bool:
             path = Path(name)
             return path in named or (path.parent in folders and path.suffix.lower() in (".yaml", ".yml"))
@@ -63,8 +61,7 @@ class Reloader:
         # Folders, not files: an editor replaces a file with a new one.
         watched = [folder for folder in folders | {path.parent for path in named} if folder.is_dir()]
         try:
-            async with aclosing(awatch(*watched, watch_filter=matters, step=_QUIET_MS, recursive=False)) as changes:
-                async for _ in changes:
-                    self.wanted.set()
+            async for _ in awatch(*watched, watch_filter=matters, step=_QUIET_MS, stop_event=stop, recursive=False):
+                self.wanted.set()
         except (OSError, RuntimeError) as error:
             log.warning("Cannot watch the configuration files (%s). Send SIGHUP to reload them.", error)
