@@ -109,7 +109,10 @@ def test_a_truncated_judge_is_kept_and_flagged(world):
     assert any("hub/gpt-6 was cut off" in note for note in run.notes)
 
 
-@pytest.mark.parametrize("failure", [Fail(404), Say(judged("")), Say(judged()[:60], finish="length"), HANG])
+@pytest.mark.parametrize(
+    "failure",
+    [Fail(404), Say("<analysis>Prose.</analysis>"), Say(judged("")), Say(judged()[:60], finish="length"), HANG],
+)
 def test_the_best_panelist_stands_in_for_a_failed_judge(world, failure):
     world.set(panel_timeout=1.5)
     world.provider.script("gpt-6", failure)

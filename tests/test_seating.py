@@ -141,3 +141,15 @@ def test_what_can_be_checked_is_checked_before_spending(world, options, said):
     with pytest.raises(UsageError, match=said):
         world.run(**options)
     assert not world.provider.requests
+
+
+def test_only_models_of_two_billion_parameters_or_less_get_the_short_prompts(world):
+    tiny = {
+        "gemma3:1b": True,
+        "SmolLM2-360M": True,
+        "qwen3-235b-a2b": False,
+        "glm-turbo-1m": False,
+        "llama-8x1b": False,
+    }
+    world.run(panel=list(tiny))
+    assert {name: "four sentences" in world.provider.seen(name)[0].text for name in tiny} == tiny

@@ -9,8 +9,8 @@ from tests.support.world import wait_until
 
 
 class Host:
-    def __init__(self, world, roots=None, **options):
-        self.process = world.start(program="openprism-mcp", stdin=subprocess.PIPE, **options)
+    def __init__(self, world, roots=None, program="openprism-mcp"):
+        self.process = world.start(program=program, stdin=subprocess.PIPE)
         self.messages = []
         self.stray = []
         self.stderr = []

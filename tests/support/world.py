@@ -34,7 +34,7 @@ def wait_until(condition, seconds=10):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(0.002)
     return result
 
 

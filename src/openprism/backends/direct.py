@@ -12,7 +12,7 @@ from openprism.backends.wires.exchange import Exchange
 from openprism.config.loading import Config
 from openprism.config.providers import Provider
 from openprism.engine.backend import Abilities, Call, CallError, Chunk, Model
-from openprism.engine.families import CLAUDE_ALIASES, family_of, looks_like_chat, words
+from openprism.engine.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError, UsageError
 from openprism.net import Http
@@ -78,6 +78,7 @@ class DirectBackend:
             facts["released"] = catalogued["released"]
         facts.pop("line", None)
         facts |= {"family": family_of(model_id), "chat": facts.get("chat", True) and looks_like_chat(model_id)}
+        facts["tiny"] = looks_tiny(model_id)
         if provider.free:
             facts |= {"input_price": 0.0, "output_price": 0.0, "cached_price": None}
         return Model(provider.name, model_id, **facts | dict(provider.facts.get(model_id, {})))

@@ -66,6 +66,9 @@ class LiveView(PlainView):
                 self._rows[seat].reply = reply
             case events.Graded():
                 self._settle_rows()
+            case events.SeatStatus(None, text):
+                self._status = f"The judge: {text}"
+                return
             case events.JudgeStarted(model):
                 self._status = f"{model} is judging"
             case events.Finished():
@@ -86,7 +89,8 @@ class LiveView(PlainView):
             self.line(text, "yellow")
 
     def line(self, text: str, style: str = "") -> None:
-        self._console.print(Text(safe(text), style))
+        first, *rest = Text(safe(text), style).wrap(self._console, max(20, self._console.width - 2))
+        self._console.print(Text("\n  ").join([first, *rest]))
 
     def answer(self, text: str) -> None:
         if not self._writing:
@@ -155,8 +159,9 @@ class LiveView(PlainView):
         table = Table.grid(padding=(0, 1))
         for justify in ("left", "left", "left", "right", "right", "left"):
             table.add_column(justify=justify, no_wrap=True)
-        longest = min(max(len(row.reply.model) for row in self._rows), max(12, width - 46))
-        for row in self._rows:
+        names = [_shortened(row.reply.model, max(12, width - 50)) for row in self._rows]
+        longest = max(map(len, names))
+        for name, row in zip(names, self._rows, strict=True):
             reply = row.reply
             if not row.done:
                 mark, state, style = self._spinner(), row.state, "cyan"
@@ -168,8 +173,6 @@ class LiveView(PlainView):
                 )
             else:
                 mark, state, style = "✗", reply.reason or "", "red"
-            # The end of a ref says more than its start.
-            name = reply.model if len(reply.model) <= longest else f"…{reply.model[1 - longest :]}"
             tokens = f"{reply.output_tokens:,}" if reply.output_tokens is not None else f"~{row.characters // 4:,}"
             table.add_row(
                 Text(mark, style),
@@ -180,3 +183,10 @@ class LiveView(PlainView):
                 Text(one_line(state, max(10, width - longest - 36)), style),
             )
         return table
+
+
+def _shortened(ref: str, width: int) -> str:
+    """The model's own name says more than its provider and owner, which go first."""
+    while len(ref) > width and "/" in ref.removeprefix("…/"):
+        ref = "…/" + ref.removeprefix("…/").partition("/")[2]
+    return one_line(ref, width)

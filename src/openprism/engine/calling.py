@@ -78,7 +78,8 @@ class Sitting:
             return self._reply(error.reason, str(error))
         reply = self._reply()
         if reply.truncated and (reply.text or self.end.tool_calls):
-            self._context.note(f"{self._seat.ref} was cut off at its output limit, so its text is incomplete.")
+            what = "the final answer" if self._index is None else "its answer"
+            self._context.note(f"{self._seat.ref} was cut off at its output limit, so {what} is incomplete.")
         if reply.text or self.end.tool_calls:
             return reply
         if reply.truncated:

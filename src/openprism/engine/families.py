@@ -121,6 +121,12 @@ def looks_like_chat(model_id: str) -> bool:
     return not _NOT_CHAT.search(model_id.lower())
 
 
+def looks_tiny(model_id: str) -> bool:
+    """The id gives a size of two billion parameters or less. A figure such as 1M is a window."""
+    size = re.search(r"(?<![a-z\d.])(?:(\d+(?:\.\d+)?)b|\d{3}m)(?![a-z\d])", model_id.lower().rpartition("/")[2])
+    return bool(size and float(size[1] or 0) <= 2)
+
+
 def distinct(families: Iterable[str]) -> tuple[str, ...]:
     """The families that count. A router may serve any of the others, so it counts only alone."""
     found = set(families)

@@ -77,7 +77,9 @@ def reply_line(reply: Reply) -> str:
 
 def check_line(reply: Reply) -> str:
     assert reply.check
-    return f"{reply.model}: {'passed' if reply.check.passed else 'failed'} the check ({reply.check.summary})"
+    check = reply.check
+    changes = f" with its own changes to {', '.join(check.changed_tests)}" if check.changed_tests else ""
+    return f"{reply.model}: {'passed' if check.passed else 'failed'} the check{changes} ({check.summary})"
 
 
 def drafts(panel: Sequence[Reply]) -> str:

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from openprism.config.paths import read_text, source_checkout
 from openprism.engine.backend import Model
-from openprism.engine.families import family_of
+from openprism.engine.families import family_of, looks_tiny
 from openprism.errors import NotInstalledError, UsageError
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_PARAMETERS = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z\d])")
 _TINY_PARAMETERS = 2e9
 _TINY_OUTPUT = 320
 """Tokens. Such a model has said all that it knows by then, and one that rambles would hold up the run."""
@@ -53,10 +52,7 @@ def named(name: str) -> Model:
         )
     if model := embedded().get(name.lower()):
         return model
-    # The first figure, because a later one may be a window, as in "7B-Instruct-1M".
-    size = _PARAMETERS.search(name.lower().partition("/")[2])
-    tiny = bool(size and float(size[1]) * (1e6 if size[2] == "m" else 1e9) <= _TINY_PARAMETERS)
-    return _model(name, family_of(name), None, tiny=tiny)
+    return _model(name, family_of(name), None, tiny=looks_tiny(name))
 
 
 def _folder(name: str) -> Model:
