@@ -29,7 +29,9 @@ $uv = Get-Command uv -CommandType Application -ErrorAction Ignore
 if ($env:PYTHON -and -not (Test-Recent $env:PYTHON)) {
     Stop-Install "PYTHON=$env:PYTHON is not Python 3.11 or later. Name another, or unset it."
 }
-if (-not (Test-Recent $own)) {
+if (Test-Recent $own) {
+    Write-Output 'Keeping the .venv that is there, and its Python. To start afresh, run uninstall.ps1 first.'
+} else {
     $python = $null
     foreach ($name in $env:PYTHON, 'python3', 'python', 'py', 'python3.14', 'python3.13', 'python3.12', 'python3.11') {
         if ($name -and (Test-Recent $name)) {

@@ -20,7 +20,9 @@ venv=$root/.venv
 if [ -n "${PYTHON:-}" ]; then
     recent "$PYTHON" || fail "PYTHON=$PYTHON is not Python 3.11 or later. Name another, or unset it."
 fi
-if ! recent "$venv/bin/python"; then
+if recent "$venv/bin/python"; then
+    echo "Keeping the .venv that is there, and its Python. To start afresh, run uninstall.sh first."
+else
     python=
     for name in "${PYTHON:-python3}" python3.14 python3.13 python3.12 python3.11 python; do
         if recent "$name"; then

@@ -99,7 +99,8 @@ def test_opencode_calls_research(world, version):
     options = {"baseURL": world.provider.url, "apiKey": KEY}
     provider = {"mock": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"host": {}}}}
     config = f'// Mine.\n{{"model": "mock/host", "enabled_providers": ["mock"], "provider": {json.dumps(provider)},}}'
-    world.write({".config/opencode/opencode.jsonc": config}, world.user_home)
+    world.write({"elsewhere/opencode.jsonc": config}, world.user_home)
+    world.env["OPENCODE_CONFIG_DIR"] = str(world.user_home / "elsewhere")
     set_up(world, "opencode")
     if version == "opencode1":
         script_host_model(world, ("openprism_research", {"question": QUESTION}))

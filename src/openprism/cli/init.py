@@ -102,12 +102,15 @@ def _choose(action: str) -> list[Host]:
 
 def _print(host: Host, wanted: "Wanted") -> None:
     from openprism.setup.changes import block, places, usual
-    from openprism.setup.entries import merged, reminders
+    from openprism.setup.entries import faults, merged, reminders
     from openprism.setup.host_file import HostFile
 
     path, shape = usual(places(host, wanted.config.real_env)[0]), host.shapes[0]
     say(f"Merge this into {path}, or add --write to have it done:")
-    show(block(HostFile(path, None), shape, merged(host, shape, wanted, {})))
+    entry = merged(host, shape, wanted, {})
+    show(block(HostFile(path, None), shape, entry))
+    for fault, _ in faults(host, shape, entry, wanted.config):
+        say(f"Warning: {fault}.")
     for reminder in reminders(host, wanted):
         say(f"Note: {reminder}")
 

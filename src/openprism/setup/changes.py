@@ -1,6 +1,5 @@
 """Working out what `init` will change. Nothing is written until every file has been read and every edit checked."""
 
-import copy
 import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -113,7 +112,7 @@ def _checked(file: HostFile, text: Editable, keys: Keys, entry: Entry | None) ->
     """Set our entry, or drop it, and read the result back to see that nothing else changed."""
     with suppress(Unreadable):
         edited = _dropped(text, keys) if entry is None else _updated(text, keys, entry)
-        if same(lookup(edited.data, keys), entry) and same(_others(edited, keys), _others(text, keys)):
+        if same(lookup(edited.data, keys), entry) and same(_others(edited.data, keys), _others(text.data, keys)):
             return edited
     raise ConfigError(
         f"{file.path} is laid out in a way that cannot be edited safely, so it was left alone. "
@@ -151,11 +150,10 @@ def _restored(file: HostFile, text: Editable, keys: Keys) -> Editable | None:
     return None
 
 
-def _others(text: Editable, keys: Keys) -> dict[str, Any]:
+def _others(data: Any, keys: Keys) -> Any:
     """All but our entry, and the section if that leaves it empty."""
-    data = copy.deepcopy(text.data)
-    for depth in range(len(keys), 0, -1):
-        parent = lookup(data, keys[: depth - 1])
-        if isinstance(parent, dict) and (depth == len(keys) or not parent.get(keys[depth - 1])):
-            parent.pop(keys[depth - 1], None)
-    return data
+    rest = dict(data or {})
+    inner = rest.pop(keys[0], None)
+    if keys[1:] and (inner := _others(inner, keys[1:])):
+        rest[keys[0]] = inner
+    return rest

@@ -76,8 +76,8 @@ def faults(host: Host, shape: Shape, entry: Entry, config: Config) -> Iterator[t
     elif not command:
         yield "it has no command", again
     elif not re.search(r"\$|\{\w+:", command[0]) and not shutil.which(command[0], path=config.real_env.get("PATH")):
-        missing_uv = command[0] == "uvx"
-        yield f"its command, {command[0]}, does not exist", "Install uv. " * missing_uv + again
+        hint = " (it comes with uv)" * (command[0] == "uvx")
+        yield f"the command {command[0]} does not exist{hint}", again
     if entry.get("enabled") is False or entry.get("disabled") is True:
         yield "it is switched off", f"Switch it on in {host.title}."
     limit, needed = entry.get(shape.timeout or ""), math.ceil(config.settings.panel_timeout) * shape.per_second

@@ -86,7 +86,7 @@ TABLE = (
         "opencode",
         "opencode",
         "opencode",
-        ("$CONFIG/opencode/opencode.json", "$CONFIG/opencode/opencode.jsonc"),
+        tuple(f"$OPENCODE_CONFIG_DIR/opencode.{end} | $CONFIG/opencode/opencode.{end}" for end in ("json", "jsonc")),
         # Both versions read the first. The second is 2.x's own, where a call may take 12 hours.
         (_OPENCODE, _OPENCODE._replace(section=("mcp", "servers"), timeout=None)),
         commands="commands",
