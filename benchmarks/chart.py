@@ -8,9 +8,9 @@ _LEFT, _WIDTH, _ROW = 430, 330, 26
 def chart(rows):
     height = _ROW * len(rows) + 62
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-family="sans-serif" font-size="12.5">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-family="sans-serif" font-size="12">',
         f'<rect width="900" height="{height}" rx="8" fill="#fff"/>',
-        f'<text x="{_LEFT}" y="26" font-weight="bold">OpenPrism (blue) as a share of the original (grey). Less is better.</text>',
+        f'<text x="{_LEFT}" y="26" font-weight="bold">OpenPrism (blue), the original (grey). Less is better.</text>',
     ]
     for at, (case, theirs, ours, unit) in enumerate(rows):
         y, longest = 44 + at * _ROW, max(theirs, ours)

@@ -15,6 +15,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also run the tests that install real programs and models")
+    parser.addoption("--chaos", type=int, default=150, metavar="N", help="fusions in the chaos test")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,6 +1,7 @@
 """A loopback model provider that speaks Chat Completions and Anthropic's Messages, and records what it is sent."""
 
 import asyncio
+import inspect
 import json
 import threading
 import time
@@ -166,9 +167,10 @@ class FakeProvider:
         self._active += 1
         self.most_at_once = max(self.most_at_once, self._active)
         try:
-            if asyncio.iscoroutinefunction(reply):
+            if callable(reply) and not inspect.iscoroutinefunction(reply):
+                reply = reply(seen)
+            if callable(reply):
                 return await reply(request)
-            reply = reply(seen) if callable(reply) else reply
             if reply is None:
                 reply = judged() if seen.is_judge else f"Answer from {seen.model}."
             if isinstance(reply, Fail):

@@ -1,0 +1,198 @@
+"""Seeded faults against the real CLI, MCP server and gateway. The long version is `--chaos 5000 -s`."""
+
+import asyncio
+import json
+import random
+import re
+import signal
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from aiohttp import web
+
+from tests.support.gateway import Served
+from tests.support.mcp import Host
+from tests.support.provider import HANG, Fail, Raw, Say, judged
+from tests.support.world import KEY, wait_until
+
+DEADLINE = 2
+FAMILIES = {"hub/glm-5": "glm", "hub/kimi-k3": "kimi", "hub/qwen3-max": "qwen"}
+SOON = {"retry-after-ms": "20"}
+
+
+def stream_of(text):
+    chunks = [{"choices": [{"delta": {"content": text[at : at + 9]}}]} for at in range(0, len(text), 9)]
+    chunks.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    return "".join(f"data: {json.dumps(chunk, ensure_ascii=False)}\r\n\r\n" for chunk in chunks) + "data: [DONE]\n\n"
+
+
+def endless(piece):
+    async def send(request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        while True:
+            await response.write(piece)
+            await asyncio.sleep(0.002)
+
+    return send
+
+
+def on_the_socket(data):
+    async def send(request):
+        request.transport.write(data)
+        request.transport.abort()
+        return web.Response()
+
+    return send
+
+
+class Faults:
+    """Each call's fate follows from its question, model and attempt alone, so a run can be repeated."""
+
+    def __init__(self):
+        self.fates = defaultdict(list)
+
+    def __call__(self, seen):
+        number = int(re.search(r"Question (\d+)", seen.text)[1])
+        fates = self.fates[number, seen.model, seen.is_judge]
+        chance = random.Random(f"{number} {seen.model} {seen.is_judge} {len(fates)}")
+        text = judged(f"Verdict {number} é😀 {KEY}.") if seen.is_judge else f"Draft {number} é😀 {KEY}."
+        whole = stream_of(text)
+        faults = {
+            "hang": HANG,
+            "stall": Say(text[:-3], then="hang"),
+            "reset": Say(text[:-3], then="drop"),
+            "cut short": Raw(whole.encode()[: chance.randrange(whole.encode().index(b"finish_reason"))]),
+            "no reply": on_the_socket(b""),
+            "not HTTP": on_the_socket(chance.randbytes(99)),
+            "bad chunking": on_the_socket(
+                b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n" + KEY.encode()
+            ),
+            "garbage": Raw(chance.randbytes(300), chance.choice(["text/event-stream", "application/json"])),
+            "wrong shape": Raw(
+                f"data: {json.dumps(chance.choice([[], 7, None, {'choices': [KEY]}]))}\n\ndata: [DONE]\n\n"
+            ),
+            "endless text": endless(stream_of("more " * 400).partition('data: {"choices": [{"delta": {}')[0].encode()),
+            "endless line": endless(b"data: " + b"x" * 60_000),
+            "429": Fail(429, f"Slow down, {KEY}", headers=SOON),
+            "5xx": Fail(chance.choice([500, 502, 503, 529]), f"Header was Bearer {KEY}", headers=SOON),
+            "401": Fail(401, f"Incorrect API key provided: {KEY}"),
+            "empty": Say(""),
+        }
+        fates.append("good" if chance.random() < 0.7 else chance.choice(list(faults)))
+        return faults.get(fates[-1]) or Raw(whole, piece=chance.choice([3, 17, 101, 9999]))
+
+
+def through_cli(world, question, patience):
+    with world.start(question) as process:
+        if patience:
+            first = process.stderr.readline()
+            time.sleep(patience)
+            process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    # Python itself dies of a Ctrl-C that comes as it exits.
+    assert process.returncode in (0, 1, 4, *((130, -signal.SIGINT) if patience else ())), err
+    return out + err + (first if patience else "")
+
+
+def through_mcp(host, question, patience):
+    number = host.begin("research", question=question)
+    if not patience:
+        return host.text(number)[0]
+    time.sleep(patience)
+    host.cancel(number)
+    return ""
+
+
+def through_gateway(gateway, question, patience, stream):
+    fields = {"messages": [{"role": "user", "content": question}], "stream": stream}
+    if not patience:
+        response = gateway.post(**fields)
+        assert response.status_code != 500, response.text
+        return f"{response.headers} {response.text}"
+    with gateway.abandoned(**fields):
+        time.sleep(patience)
+    return ""
+
+
+def check(run, fates, shown):
+    number = int(run["question"].split()[1])
+    assert run["status"] != "running"
+    assert run["seconds"] < 3 * DEADLINE + 4  # The panel, the judge and a stand-in, on a machine that may be busy.
+    for reply in run["panel"]:
+        last = (fates.get((number, reply["model"].removeprefix("hub/"), False)) or [None])[-1]
+        if reply["ok"] and last == "endless text":
+            assert reply["truncated"]
+        elif reply["ok"]:
+            assert (last, reply["text"]) == ("good", f"Draft {number} é😀 [key hidden].")
+        else:
+            assert last != "good" or reply["reason"] in ("timeout", "cut", None), reply
+    answered = [reply for reply in run["panel"] if reply["ok"]]
+    assert run["families"] == sorted(FAMILIES[reply["model"]] for reply in answered)
+    assert run["grade"] == {3: "full", 2: "degraded"}.get(len(answered), "stop")
+    if run["status"] == "answered" and not run["judge"]["truncated"]:
+        assert run["answer"] == f"Verdict {number} é😀 [key hidden]."
+    if shown is not None:
+        assert run["status"] != "interrupted"
+        assert (run["status"] == "failed") == (not answered)
+        assert run["grade"] in shown or not answered
+
+
+@pytest.mark.timeout(3000)
+def test_every_run_ends_in_time_with_a_true_grade_and_leaves_nothing(world, request):
+    count = request.config.getoption("--chaos")
+    world.set(panel_timeout=DEADLINE, max_tokens=1000)
+    world.provider.script("*", faults := Faults())
+    gateway = Served(world, config="server: {store_text: true}")
+    shown, sizes = {}, []
+
+    def ask(number):
+        chance = random.Random(number)
+        patience = chance.uniform(0.001, 0.2) if chance.random() < 0.15 else None
+        question = f"Question {number}"
+        if number % 20 == 0:
+            text = through_cli(world, question, patience)
+        elif number % 2:
+            text = through_mcp(host, question, patience)
+        else:
+            text = through_gateway(gateway, question, patience, chance.random() < 0.5)
+        assert KEY not in text
+        assert "Traceback" not in text, text
+        if not patience:
+            shown[question] = text
+        if number % (count // 5) == count // 5 - 1:
+            sizes.append([server.memory_info().rss >> 20 for server in servers])
+
+    def upstream(server):
+        return [link for link in server.net_connections() if link.raddr and link.raddr.port == world.provider.port]
+
+    try:
+        with Host(world) as host, ThreadPoolExecutor(24) as pool:
+            servers = [psutil.Process(process.pid) for process in (host.process, gateway.process)]
+            list(pool.map(ask, range(count)))
+            wait_until(lambda: all(seen.ended for seen in world.provider.requests))
+            wait_until(lambda: all(run["status"] != "running" for run in world.json("runs", "-n", 100)))
+            for server in servers:
+                assert not server.children()
+                assert len(upstream(server)) <= 3 * 24  # Idle ones, kept for the next call.
+    finally:
+        gateway.stop()
+
+    runs = world.json("runs", "--limit", 0)
+    assert shown.keys() <= {run["question"] for run in runs}
+    for run in runs:
+        check(run, faults.fates, shown.get(run["question"]))
+    assert KEY not in json.dumps([runs, host.messages, host.stderr, gateway.log])
+    assert not host.stderr
+    assert all(KEY.encode() not in path.read_bytes() for path in world.home.glob("history*"))
+    print(
+        f"\n{len(runs)} runs, {len(world.provider.requests)} calls: {Counter((r['status'], r['grade']) for r in runs)}"
+    )
+    print(
+        f"Longest run: {max(run['seconds'] for run in runs)} s. MB of the MCP server and the gateway by fifths: {sizes}"
+    )
+    if count >= 2000:  # A short run is still warming up.
+        assert all(last < 1.25 * early for early, last in zip(sizes[1], sizes[-1], strict=True))
