@@ -1,27 +1,34 @@
 """The `OPENPRISM_*` variables, from the environment and the home folder's `.env`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from openprism.config.backends import JUDGE_BACKENDS, PANEL_BACKENDS
 from openprism.errors import ConfigError
 
 PREFIX = "OPENPRISM_"
-_ANY_CASE = BeforeValidator(str.lower)
+
+
+def _one_of(*choices: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if value.lower() not in choices:
+            raise ValueError(f"Choose one of: {', '.join(choices)}")
+        return value.lower()
+
+    return AfterValidator(check)
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, validate_default=False)
 
-    backend: Annotated[Literal["opencode", "direct", "local"], _ANY_CASE] | None = None
-    judge_backend: (
-        Annotated[Literal["claude-code", "anthropic-api", "opencode", "direct", "local"], _ANY_CASE] | None
-    ) = None
+    backend: Annotated[str, _one_of(*PANEL_BACKENDS)] | None = None
+    judge_backend: Annotated[str, _one_of(*JUDGE_BACKENDS)] | None = None
     judge_model: str | None = None
     panel: str | None = None
-    panel_tools: Annotated[Literal["research", "none", "all"], _ANY_CASE] = "research"
+    panel_tools: Annotated[str, _one_of("research", "none", "all")] = "research"
     default_provider: str | None = None
     min_families: int = Field(default=2, ge=1)
     strict: bool = False
@@ -63,5 +70,6 @@ def read_settings(env: Mapping[str, str], origins: Mapping[str, str]) -> Setting
         problem = error.errors()[0]
         name = f"{PREFIX}{problem['loc'][0]}".upper()
         raise ConfigError(
-            f"{name}={problem['input']} in {origins.get(name, 'the environment')} is not valid. {problem['msg']}."
+            f"{name}={problem['input']} in {origins.get(name, 'the environment')} is not valid. "
+            f"{problem['msg'].removeprefix('Value error, ')}."
         ) from None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from openprism.backends.direct import DirectBackend
+from openprism.config.backends import BACKENDS, PANEL_BACKENDS
 from openprism.config.loading import Config
 from openprism.config.providers import Provider
 from openprism.engine.backend import Backend, Model, Seat
@@ -16,15 +17,6 @@ from openprism.net import Http
 
 if TYPE_CHECKING:
     from openprism.backends.claude_code import ClaudeCodeBackend
-
-# Adding a backend is adding a row. Each is imported when it is first used, and is built from (config, http, redactor).
-BACKENDS = {
-    "opencode": "openprism.backends.opencode:OpencodeBackend",
-    "claude-code": "openprism.backends.claude_code:ClaudeCodeBackend",
-    "local": "openprism.backends.local:LocalBackend",
-}
-PANEL_BACKENDS = ("opencode", "direct", "local")
-_ON_EVERY_BACKEND = ("claude-code", "local")
 
 
 class Venue(NamedTuple):
@@ -47,7 +39,7 @@ class Roster:
 
     def backend(self, name: str) -> Backend:
         if name not in self._backends:
-            module, _, attribute = BACKENDS[name].partition(":")
+            module, _, attribute = BACKENDS[name].adapter.partition(":")
             self._backends[name] = getattr(importlib.import_module(module), attribute)(*self._parts)
         return self._backends[name]
 
@@ -114,7 +106,7 @@ class Roster:
         name, direct = provider.lower(), self._config.providers
         if slash and name == "anthropic-api":
             return "direct", "anthropic", model_id
-        if slash and name in _ON_EVERY_BACKEND and name not in direct:
+        if slash and name in BACKENDS and BACKENDS[name].everywhere and name not in direct:
             return name, name, model_id
         if venue.name == "local":
             return "local", "local", ref
