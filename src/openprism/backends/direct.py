@@ -30,6 +30,7 @@ class DirectBackend:
         self._http = http
         self._catalogue = Catalogue(config.settings.catalogue, config.cache_folder, http)
         self._listings: dict[str, Listing] = {}
+        self._built: dict[str, tuple[object, list[Model]]] = {}
         self._gates = {name: Gate(provider.max_concurrent) for name, provider in config.providers.items()}
         self._exchanges = {name: Exchange(provider, http) for name, provider in config.providers.items()}
         self.down: dict[str, str] = {}
@@ -51,7 +52,14 @@ class DirectBackend:
     async def models(self, providers: Iterable[Provider] | None = None) -> Sequence[Model]:
         chosen = list(self._config.providers.values() if providers is None else providers)
         await self.learn(chosen)
-        return [self._model(provider, model_id) for provider in chosen for model_id in self._ids(provider)]
+        return [model for provider in chosen for model in self._listed(provider)]
+
+    def _listed(self, provider: Provider) -> list[Model]:
+        """Built again only when the list or the catalogue has changed: a gateway asks for each request."""
+        sources = self._ids(provider), self.listing(provider).rows, self._catalogue.of(provider)
+        if provider.name not in self._built or self._built[provider.name][0] != sources:
+            self._built[provider.name] = sources, [self._model(provider, model_id) for model_id in sources[0]]
+        return self._built[provider.name][1]
 
     def trouble(self, provider: Provider) -> str | None:
         """Why this provider offered no models when it was last asked."""

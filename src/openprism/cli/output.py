@@ -28,8 +28,8 @@ def say(text: str) -> None:
     print(safe(text), file=sys.stderr, flush=True)
 
 
-def show(text: str, end: str = "\n") -> None:
-    print(safe(text), end=end, flush=True)
+def show(text: str) -> None:
+    print(safe(text), flush=True)
 
 
 def show_json(value: object) -> None:

@@ -1,6 +1,8 @@
 """A run as plain lines: the answer streams to stdout, and the rest goes to stderr."""
 
-from openprism.cli.output import say, show, show_json
+import sys
+
+from openprism.cli.output import safe, say, show, show_json
 from openprism.engine import events
 from openprism.engine.results import Run
 from openprism.engine.summary import drafts, footer, grade_line, progress_line
@@ -50,7 +52,7 @@ class PlainView:
         say(text)
 
     def answer(self, text: str) -> None:
-        show(text, end="")
+        sys.stdout.write(safe(text))  # `running` flushes it, once for all that arrived together.
 
     def close_answer(self) -> None:
         show("")

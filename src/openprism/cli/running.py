@@ -13,7 +13,7 @@ from openprism.cli.output import say, show, show_json
 from openprism.cli.plain import PlainView
 from openprism.cli.session import run_async
 from openprism.engine.budget import estimate, paid_seats
-from openprism.engine.events import Event
+from openprism.engine.events import AnswerText, Event
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.summary import plan_lines
@@ -38,23 +38,43 @@ def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None
             from openprism.cli.live import LiveView
 
             view = LiveView(as_json)
-        task = asyncio.current_task()
-
-        def listen(event: Event) -> None:
-            try:
-                view(event)
-            except OSError:  # The reader has left, as `head` does, so nothing more should be bought.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                if task and not task.cancelling():
-                    task.cancel()
-
         with _enter_key(live) as hurry:
-            return await prism.run(plan, listen, hurry)
+            return await prism.run(plan, _Output(view), hurry)
 
     run = run_async(work)
     if run and (code := EXIT_CODES.get(run.status, 1)):
         raise typer.Exit(code)
     return run
+
+
+class _Output:
+    """Shows events, and stops the run if the reader leaves, as `head` does, so that nothing more is bought."""
+
+    def __init__(self, view: PlainView) -> None:
+        self._view = view
+        self._task = asyncio.current_task()
+        self._flushing = False
+
+    def __call__(self, event: Event) -> None:
+        try:
+            self._view(event)
+        except OSError:
+            self._reader_left()
+        if not self._flushing and isinstance(event, AnswerText):
+            self._flushing = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._flushing = False
+        try:
+            sys.stdout.flush()
+        except OSError:
+            self._reader_left()
+
+    def _reader_left(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if self._task and not self._task.cancelling():
+            self._task.cancel()
 
 
 @contextmanager

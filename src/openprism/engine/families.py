@@ -76,6 +76,7 @@ _FAMILY_OF_WORD = {word: family for family, names in MAKERS.items() for word in 
 _OVERRIDING = ("nemotron", "tulu", "neox")
 # Too short to be words: OpenAI's o-series, and the "L3.1" by which fine-tunes name Llama.
 _SHORTHAND = ((re.compile(r"(?:^|[-_.])o[1-9](?:$|[-_:])"), "openai"), (re.compile(r"(?:^|-)l[34][-.]"), "meta"))
+_WORD = re.compile(r"(?=([a-z]+)\d|)([a-z0-9]+)")
 _ROUTER_WORDS = frozenset({"auto", "router", "openrouter", "openprism", "openfusion"})
 _NOT_CHAT = re.compile(
     r"(?<![a-z])(?:embed\w*|rerank\w*|bge|e5|gte|minilm|voyage|tts|asr|stt|whisper|transcribe|speech|audio|realtime|"
@@ -84,14 +85,10 @@ _NOT_CHAT = re.compile(
 )
 
 
-def words(text: str) -> list[str]:
+@lru_cache(maxsize=16384)
+def words(text: str) -> tuple[str, ...]:
     """Whole words, and each one's letters before its version: "qwen3" gives "qwen3" and "qwen"."""
-    found = []
-    for word in re.findall(r"[a-z0-9]+", text.lower()):
-        found.append(word)
-        if versioned := re.match(r"[a-z]+(?=\d)", word):
-            found.append(versioned[0])
-    return found
+    return tuple(word for stem, whole in _WORD.findall(text.lower()) for word in (whole, stem) if word)
 
 
 @lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from openprism.engine.backend import Model
 from openprism.engine.families import MAKERS, ROUTER, UNKNOWN, words
@@ -73,16 +74,19 @@ def _best_of(models: Sequence[Model], coding: bool) -> Model:
 
 def _strength_within_maker(model: Model) -> tuple[float, ...]:
     """Price where it is known; after that, what the id itself says."""
-    name = model.id.lower().rpartition("/")[2]
+    return (model.output_price or 0, *_strength_of_id(model.id), model.released or 0)
+
+
+@lru_cache(maxsize=16384)
+def _strength_of_id(model_id: str) -> tuple[float, ...]:
+    name = model_id.lower().rpartition("/")[2]
     named = words(name)
     version = re.search(r"(?<![\d.])(\d)(?:[.-](\d{1,2}))?(?![\db])", name)
     billions = re.search(r"(?<![a\d.])(\d+(?:\.\d+)?)b\b", name)
     return (
-        model.output_price or 0,
         _LOW_TIER.isdisjoint(named),
         int(version[1]) if version else 0,
         not _TOP_TIER.isdisjoint(named),
         int(version[2] or 0) if version else 0,
         float(billions[1]) if billions else float("inf"),
-        model.released or 0,
     )

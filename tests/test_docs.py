@@ -1,0 +1,91 @@
+"""The manual's examples run, and its tables keep step with the code."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from openprism import Reply, Run, events
+from openprism.cli.app import COMMANDS
+from openprism.config.provider_table import KEY_VARIABLES
+from openprism.config.settings import Settings
+from openprism.mcp_server.tools import ARGUMENTS
+from tests.support.provider import judged
+from tests.support.world import KEY, ROOT
+
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page(name))
+
+
+def test_the_variable_table_and_the_example_file_match_the_settings():
+    rows = dict(re.findall(r"(?m)^\| `(OPENPRISM_\w+)` \| (.*?) \|", page("docs/configuration.md")))
+    fields = {f"OPENPRISM_{name.upper()}": field.default for name, field in Settings.model_fields.items()}
+    assert rows.keys() == fields.keys()
+    for name, default in fields.items():
+        assert default is None or rows[name] == f"`{int(default) if isinstance(default, bool) else default}`"
+    assert {*fields, *KEY_VARIABLES} <= set(re.findall(r"(?m)^# (\w+)=", page(".env.example")))
+    assert all(f"`{name}`" in page("docs/configuration.md") for name in KEY_VARIABLES)
+
+
+def test_every_option_argument_field_and_event_is_in_the_manual(world):
+    manual = "".join(path.read_text(encoding="utf-8") for path in PAGES)
+    for command in COMMANDS:
+        options = set(re.findall(r"(?m)^  (?:-\w, )?(--[a-z-]+)", world.cli(command, "--help").stdout)) - {"--help"}
+        assert {option for option in options if option not in manual} == set()
+    for names, where in (
+        ({name for tool in ARGUMENTS.values() for name in tool.model_fields}, "mcp"),
+        ({*Run.__slots__, *Reply.__slots__} - {"echo"}, "cli"),
+        ({kind.__name__ for kind in events.Event.__args__}, "python"),
+    ):
+        assert {name for name in names if f"`{name}`" not in page(f"docs/{where}.md")} == set()
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+        found = path.parent / target if target else path
+        assert found.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", found.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
+def test_the_command_examples_run(world, name):
+    for variable in ("OPENAI", "ZAI"):
+        world.env |= {f"{variable}_API_KEY": KEY, f"{variable}_BASE_URL": world.provider.url}
+    world.configure(free=True)
+    world.write({"src/dates.py": "x = 1\n", "design.md": "A design."})
+    world.provider.script("gpt-6", judged("Fine.\nWinner: tie"))
+    lines = [line for block in blocks(name, "sh") for line in block.splitlines()]
+    # The other pages' own tests run the examples that need a host, a server or a sandbox.
+    examples = [line for line in lines if re.match(r"(git diff \| )?openprism (?!init|serve|eval|.*--verify)", line)]
+    assert examples
+    for line in examples:
+        done = world.cli(*shlex.split(line.rpartition("| ")[2], comments=True)[1:], stdin="+ a change" * ("|" in line))
+        assert done.returncode == 0, (line, done.stderr, done.stdout)
+
+
+@pytest.mark.parametrize("code", blocks("docs/python.md", "python"), ids=["ask", "stream", "prism"])
+def test_the_python_examples_run(world, code):
+    done = subprocess.run([sys.executable, "-W", "error", "-c", code], env=world.env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "The fused answer." in done.stdout
+
+
+def test_the_providers_example_loads(world):
+    [example] = blocks("docs/configuration.md", "json")
+    work = json.loads(example)["work"] | {"base_url": world.provider.url}
+    world.configure({"work": work})
+    world.env["WORK_API_KEY"] = KEY
+    assert world.run(panel="work/glm-5,work/house-large").families == ("glm", "mistral")
