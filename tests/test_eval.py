@@ -1,8 +1,8 @@
 """`openprism eval`, through the real command."""
 
 import json
-import os
 import re
+import shutil
 import signal
 import stat
 from collections import Counter
@@ -162,8 +162,11 @@ def test_only_what_changed_is_asked_again(world, provider):
     assert bought("--fresh")[1] == 12
 
 
-def test_with_history_off_nothing_is_kept(world):
+def test_saved_answers_can_be_forgotten_or_never_kept(world):
     sums(world, 1)
+    world.cli("eval", "tasks.jsonl")
+    assert (world.home / "evals").exists()
+    world.cli("forget", "--all")
     world.set(history=0)
     assert "cannot be resumed" in world.cli("eval", "tasks.jsonl").stderr
     assert not (world.home / "evals").exists()
@@ -229,6 +232,26 @@ def test_failures_are_shown_and_only_outages_are_tried_again(world, provider):
     provider.requests.clear()
     assert rows(world.json("eval", "tasks.jsonl"))["glm-5"]["failed"] == 1
     assert set(calls(provider)) == {("glm-5", 0), ("gpt-6", 0)}
+
+
+def test_a_gain_that_rests_on_the_best_models_failures_is_doubted(world, provider):
+    sums(world, 24)
+    provider.script("*", knows(lambda n: False))
+    provider.script("glm-5", lambda seen: knows(lambda n: True)(seen) if number(seen) % 2 else Fail(400))
+    provider.script("gpt-6", knows(lambda n: True))
+    report = world.json("eval", "tasks.jsonl", "--jobs", 2)
+    assert (report["verdict"], report["without_failures"]["mean"]) == ("gain", 0)
+    assert report["summary"].endswith("Failed calls may explain this.")
+
+
+def test_a_stand_in_judge_is_pointed_out_and_replaced_on_the_next_run(world, provider):
+    sums(world, 1)
+    provider.script("gpt-6", Fail(400), knows(lambda n: True))
+    assert re.search(
+        "On 1 task: The judge, hub/gpt-6, failed .* judged instead", world.cli("eval", "tasks.jsonl").stdout
+    )
+    report = world.json("eval", "tasks.jsonl")
+    assert (report["failures"], report["spent_usd"]) == ([], 0.001)
 
 
 def test_a_cut_off_answer_is_asked_again_once_the_cap_is_raised(world, provider):
@@ -313,7 +336,7 @@ GOOD, BAD = "```\nright\n```", "```\nwrong\n```"
 CHECKED = {"prompt": "Task 0", "verify": "sh test_it.sh", "target": "out.txt"}
 
 
-@pytest.mark.skipif(not os.access("/usr/bin/bwrap", os.X_OK), reason="needs bubblewrap")
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 class TestVerify:
     def test_code_is_scored_by_running_it_and_changed_tests_do_not_count(self, world, provider, tmp_path):
         write_tasks(world, [CHECKED])

@@ -43,13 +43,12 @@ def run_evaluation(options: Options, *, dry_run: bool, as_json: bool, html: Path
     report = run_async(work, long_lived=True)
     if report is None:
         return
-    if as_json:
-        show_json({"summary": wording.verdict_line(report), "caveats": list(wording.caveats(report)), **asdict(report)})
-    else:
-        _print(report)
-    if html:
-        write_page(report, html)
-        say(f"Wrote {html}")
+    try:
+        _print(report, as_json)
+    finally:  # The page is wanted even if the reader of stdout has left.
+        if html:
+            write_page(report, html)
+            say(f"Wrote {html}")
     if not report.complete:
         say(f"Error: {report.stopped or 'Some tasks could not be scored. See the failures in the report.'}")
         raise typer.Exit(1)
@@ -97,7 +96,10 @@ def _progress_view() -> Iterator[Callable[[Progress], None]]:
         )
 
 
-def _print(report: Report) -> None:
+def _print(report: Report, as_json: bool) -> None:
+    if as_json:
+        show_json({"summary": wording.verdict_line(report), "caveats": list(wording.caveats(report)), **asdict(report)})
+        return
     blocks = [wording.scope_line(report)]
     if report.rows:
         blocks.append(table([wording.HEADINGS, *wording.table_rows(report)]))

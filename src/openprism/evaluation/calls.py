@@ -66,11 +66,6 @@ def identity(seat: Seat | None) -> object:
     return seat and (seat.model.ref, seat.params)
 
 
-def sound(check: Check | None) -> bool:
-    """A pass that needed changes to the tests is no pass."""
-    return bool(check and check.passed and not check.changed_tests)
-
-
 class Caller:
     def __init__(self, journal: Journal, spender: Spender, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -165,7 +160,8 @@ class Caller:
         split = Splitter(lambda event: None, Names({}), expect_analysis=True, rename_answer=False)
         split.feed(judge.text)
         split.finish(broke_off=judge.truncated)
-        if not sound((await self._checked(job, replace(judge, text=split.answer))).check):
+        check = (await self._checked(job, replace(judge, text=split.answer))).check
+        if not (check and check.sound):
             return None
         fused = Fused(split.answer, (judge,), _slowest(panel) + (judge.seconds or 0))
         self._save(_judge_key(job, panel), fused, job.plan)

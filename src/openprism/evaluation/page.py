@@ -42,11 +42,11 @@ def page(report: Report) -> str:
         sections += [
             _tasks(f"Fusion beat {report.best}", report.swings(1), report),
             _tasks(f"Fusion lost to {report.best}", report.swings(-1), report),
-            _tasks("Nobody was right", missed, report),
+            _tasks("Nobody was right", missed, report) if missed else "",
         ]
     return Template((files("openprism.evaluation") / "page.html").read_text("utf-8")).substitute(
         file=escape(report.file),
-        scope=escape(f"{wording.scope_line(report)} {report.created[:10]}"),
+        scope=escape(f"{report.created[:10]} · {wording.scope_line(report)}"),
         tone=report.verdict.split()[0],
         verdict=escape(wording.verdict_line(report)),
         sections="\n".join(sections),

@@ -93,7 +93,7 @@ class Report:
     best: str | None = None
     rows: tuple[Row, ...] = ()
     without_failures: Difference | None = None
-    """The fused answer's difference on the tasks where no call failed, if some did."""
+    """If calls failed: the fused answer's difference on the other tasks, from the model that is best on those."""
     fused_against_self: Difference | None = None
     smallest_panel: Cover | None = None
 
@@ -107,6 +107,10 @@ class Report:
             for task in self.tasks
             if task.answers and (task.answers[FUSED].score - task.answers[self.best or ""].score) * direction > 0
         ]
+
+
+def verdict_of(difference: Difference) -> Verdict:
+    return "gain" if difference.low > 0 else "loss" if difference.high < 0 else "no measurable gain"
 
 
 def _ranked(attempts: Sequence[Attempt]) -> list[int]:
@@ -164,15 +168,16 @@ def build_report(
         rows.append(_row(own, "self", sampled, names[best]))
     rows.append(_row(CEILING, "ceiling", [{**one, CEILING: _top(one, names)} for one in scored], names[best]))
     clean = [answers for answers in scored if not any(answers[name].failures for name in (*names, FUSED))]
+    clean_best = max(names, key=lambda name: sum(answers[name].score for answers in clean))
     cover = smallest_cover(([answers[name].score for name in names] for answers in scored), ranked)
     cover_cost = total_cost(rows[ranked.index(seat)].cost_per_task_usd for seat in cover)
     assert fused.difference
     return replace(
         report,
-        verdict="gain" if fused.difference.low > 0 else "loss" if fused.difference.high < 0 else "no measurable gain",
+        verdict=verdict_of(fused.difference),
         best=names[best],
         rows=tuple(rows),
-        without_failures=_difference(clean, FUSED, names[best]) if len(clean) < len(scored) else None,
+        without_failures=_difference(clean, FUSED, clean_best) if len(clean) < len(scored) else None,
         fused_against_self=_difference(sampled, FUSED, own),
         smallest_panel=Cover(tuple(refs[seat] for seat in cover), rows[-1].accuracy, cover_cost) if cover else None,
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from openprism.engine.results import Check, Reply
 from openprism.engine.summary import failure_line
 from openprism.evaluation.answers import final_answer
-from openprism.evaluation.calls import Caller, Job, sound
+from openprism.evaluation.calls import Caller, Job
 from openprism.evaluation.grading import Grade, Grader
 from openprism.evaluation.matching import matches
 from openprism.evaluation.spending import NOT_THE_MODEL
@@ -98,6 +98,6 @@ def _mark(task: Task, answer: str, check: Check | None, grades: Mapping[str, Gra
     if check:
         tampered = check.passed and check.changed_tests
         basis = f"Passes only with changes to {', '.join(check.changed_tests)}" if tampered else check.summary
-        return float(sound(check)), basis, True
+        return float(check.sound), basis, True
     final = final_answer(answer)
     return float(any(matches(final.text, gold) for gold in task.expected)), final.text, final.marked

@@ -77,6 +77,8 @@ class _Reader:
         for self.line, line in enumerate(text.split("\n"), 1):
             if not line.strip():
                 continue
+            if not line.lstrip().startswith("{"):
+                raise _ShapeError(f"not a JSON object. Write one on each line, with nothing around them. {_SHAPE}")
             try:
                 row = decode(line.strip())
             except (json.JSONDecodeError, RecursionError, ArithmeticError) as error:
@@ -85,8 +87,6 @@ class _Reader:
                     f"not valid JSON{why}. Write one whole object on each line, with straight double quotes, "
                     "and double each backslash."
                 ) from None
-            if not isinstance(row, tuple):
-                raise _ShapeError(f"not a JSON object. Write one on each line, with no list around them. {_SHAPE}")
             if any(isinstance(value, str) and _EATEN_LATEX.search(value) for _, value in row):
                 raise _ShapeError(
                     r"JSON reads the start of \frac, \boxed or \times as an escape, so double each backslash."
@@ -128,7 +128,8 @@ class _Reader:
         kinds = [kind for kind in _KINDS if kind in one]
         if "prompt" not in one or len(kinds) != 1:
             others = f" Fields that are not used: {', '.join(self.unused)}." if self.unused else ""
-            raise _ShapeError(f"this task has {', '.join(one) or 'none of the fields'}. {_SHAPE}{others}")
+            has = 'no "prompt"' if "prompt" not in one else " and ".join(kinds) or "nothing to score it by"
+            raise _ShapeError(f"this task has {has}. {_SHAPE}{others}")
         kind = kinds[0]
         if kind != "verify" and ("target" in one or "dir" in one):
             raise _ShapeError('"target" and "dir" belong to a "verify" task. To attach files, list them in "files".')

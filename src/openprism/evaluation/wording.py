@@ -1,14 +1,16 @@
 """A report in words and cells, the same in a terminal and on a page."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 from openprism.engine.summary import usd
 from openprism.evaluation.outlook import Outlook
-from openprism.evaluation.report import Failure, Report, Row
+from openprism.evaluation.report import Failure, Report, Row, verdict_of
 from openprism.evaluation.statistics import Difference
 
 HEADINGS = ("Answer from", "Accuracy", "Against best (95%)", "Cost", "Per task", "p50", "p95", "Failed")
+_NOTES_SHOWN = 5
 _FEW_TASKS = 0.1
 """An interval that reaches this far each way cannot show a gain of the size that panels are seen to give."""
 
@@ -85,9 +87,11 @@ def verdict_line(report: Report) -> str:
     }.get(report.verdict, report.verdict)
     part = "" if fused.tasks == len(report.tasks) else f" on {fused.tasks:,} of {len(report.tasks):,} tasks"
     cost = f", at {fused.cost_usd / best.cost_usd:.1f} times the cost" if fused.cost_usd and best.cost_usd else ""
+    rest = report.without_failures
+    doubt = " Failed calls may explain this." if rest and verdict_of(rest) != report.verdict else ""
     return (
         f"Verdict{part}: {opening}. Fused scored {fused.accuracy:.1%} and {best.name} alone {best.accuracy:.1%}: "
-        f"{_in_points(fused.difference)}{cost}."
+        f"{_in_points(fused.difference)}{cost}.{doubt}"
     )
 
 
@@ -130,6 +134,11 @@ def caveats(report: Report) -> Iterator[str]:
         yield f"No final answer was marked, so the last line was compared: {unmarked}."
     if not_run := _tally(report, "not_run"):
         yield f'Gave no code that could be run, which counts as wrong: {not_run}. A task\'s "target" may help.'
+    notes = Counter(note for task in report.tasks for note in task.notes)
+    for note, tasks in notes.most_common(_NOTES_SHOWN):
+        yield f"On {count(tasks, 'task')}: {note}"
+    if len(notes) > _NOTES_SHOWN:
+        yield f"--json lists {count(len(notes) - _NOTES_SHOWN, 'more note')} on single tasks."
     kinds = {task.kind for task in report.tasks if task.answers}
     if "verify" in kinds:
         yield "On verify tasks the judge saw the results of the very command that scores it, and could repair its code."
