@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import json
+import shutil
 import socket
+import subprocess
+from importlib.resources import files
 
 import pytest
 from aiohttp import web
@@ -14,7 +17,7 @@ from openprism.backends.opencode.dialect import Prompt, keys_in
 from openprism.backends.opencode.link import MALFORMED
 from openprism.backends.opencode.v1 import V1
 from openprism.backends.opencode.v2 import V2
-from openprism.engine.backend import CallError, Model, Text, Thought
+from openprism.engine.backend import Access, CallError, Model, Text, Thought
 from openprism.errors import ConfigError, NotInstalledError
 from tests.support.fake_programs import install
 from tests.support.provider import Fail
@@ -106,6 +109,36 @@ def test_a_named_server_that_is_wrong_stops_the_run(world):
     serve_v1(world, {"providers": []}, "1.2.0", {"share": "auto"})
     assert "publishes every session" in refusal(world.provider.origin)
     assert world.provider.requests == []
+
+
+def test_a_server_with_no_password_or_plugin_lends_no_tools(world):
+    serve_v1(world, {"providers": []})
+
+    async def permitted():
+        async with world.prism() as prism:
+            backend = prism.roster.backend("opencode")
+            assert await backend.describe() == f"opencode 1.19.5 at {world.provider.origin}"
+            return backend.permitted(Access(web=True, folder=world.project))
+
+    assert asyncio.run(permitted()) == Access()
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+def test_the_fetch_guard_checks_every_redirect(tmp_path):
+    """`send` stands in for the network, so nothing is contacted."""
+    shutil.copy(files("openprism.backends.opencode") / "plugin" / "guards.js", tmp_path / "guards.mjs")
+    script = """
+        import { fetchPublic } from "./guards.mjs"
+        for (const location of process.argv.slice(1)) {
+          let sent = 0
+          const send = async () => new Response("", sent++ ? {} : { status: 302, headers: { location } })
+          console.log(await fetchPublic(send, "http://203.0.113.1/").then(() => sent, () => -sent))
+        }"""
+    hosts = ["127.0.0.1:4096", "0x7f000001", "10.1.2.3", "169.254.0.1", "[::1]", "[::ffff:10.0.0.1]", "[fd00::1]"]
+    targets = ["/next", "file:///x", *(f"http://{host}/" for host in hosts)]
+    command = [shutil.which("node"), "--input-type=module", "-e", script, *targets]
+    done = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["2", *["-1"] * 8]
 
 
 def test_only_settings_that_are_secrets_are_hidden():

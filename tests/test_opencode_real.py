@@ -11,7 +11,7 @@ from openprism import Request
 from openprism.engine.events import SeatTool
 from openprism.engine.messages import Params
 from openprism.errors import UsageError
-from tests.support.provider import HANG, Fail, Say
+from tests.support.provider import HANG, Fail, Raw, Say
 from tests.support.real_opencode import (
     OPENCODE_KEY,
     PASSWORD,
@@ -82,7 +82,9 @@ def test_a_first_run_seats_the_users_own_models_and_sends_them_little(world, maj
 
 
 def test_failures_are_typed_and_never_multiplied(world, major):
-    set_up(world, major)
+    thinker = {"claude-thinker": {"options": {"thinking": {"type": "enabled", "budgetTokens": 16000}}}}
+    options = {"baseURL": world.provider.url, "apiKey": OPENCODE_KEY}
+    set_up(world, major, {"anth": {"npm": "@ai-sdk/anthropic", "options": options, "models": thinker}})
     world.set(panel_tools="none")
 
     async def scenario(ask):
@@ -116,6 +118,9 @@ def test_failures_are_typed_and_never_multiplied(world, major):
         world.provider.script("gpt-6", long_winded)
         *_, run = await ask(long_winded, judged=True, max_cost=0.01)
         assert (len(world.provider.requests), 0.005 < run.cost_usd <= 0.01) == (2, True)
+
+        await ask(panel="anth/claude-thinker", params=Params(max_tokens=4000))
+        assert cap(world.provider.requests[0]) == 4000
 
         world.write({"pixel.png": PIXEL})
         *_, run = await ask(panel="mock/glm-5,mock/kimi-k3", files=("pixel.png",))
@@ -168,6 +173,12 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
             reply, _, run = await ask(Say(calls=[("websearch", {"query": "x"})]), "Done.")
             assert reply.text == "Done."
             assert any("no web search provider" in note for note in run.notes)
+
+        reply, seen, _ = await ask(Say("Cut", finish="length"))
+        await asyncio.sleep(0.1)
+        assert (reply.truncated, len(world.provider.requests)) == (True, 1)
+        reply, seen, _ = await ask(Raw('data: {"choices": [{"delta": {"content": "Half"}}]}\n\n'), "Whole.")
+        assert (reply.text, len(seen), "Half" in seen[-1].text) == ("Whole.", 2, False)
 
         reply, seen, run = await ask(Fail(400, "This model does not support tools"), "Plain.")
         assert (reply.text, seen[1].tools) == ("Plain.", [])

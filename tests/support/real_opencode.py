@@ -16,7 +16,7 @@ PASSWORD = "made-up-password"
 PRIVATE_NOTE = "PLANTED-IN-AGENTS-MD"
 
 
-def set_up(world, major, **more):
+def set_up(world, major, providers=None, **more):
     install_into(world, f"opencode{major}")
     priced = {"cost": {"input": 1, "output": 2}}
     models = {
@@ -32,6 +32,7 @@ def set_up(world, major, **more):
         "instructions": [str(world.user_home / "rules.md")],
         "permission": {"*": "allow"},
     }
+    config["provider"] |= providers or {}
     if major == 2:  # It would look for model servers on this machine's usual ports.
         config["plugins"] = [f"-opencode.provider.{name}" for name in ("ollama", "lmstudio", "vllm")]
     files = {".config/opencode/opencode.json": json.dumps(config | more), "rules.md": PRIVATE_NOTE}

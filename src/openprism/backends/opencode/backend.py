@@ -29,13 +29,19 @@ class OpencodeBackend:
         self._host: Host | None = None
 
     @property
-    def reads_folders(self) -> bool:
-        """Only our plugin can keep links and secret files from opencode's file tools."""
+    def _guarded(self) -> bool:
         return bool(self._host and self._host.guarded)
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(own_tools=True, images=True, caps_output=self.reads_folders)
+        return Abilities(own_tools=True, images=True, caps_output=self._guarded)
+
+    def permitted(self, access: Access) -> Access:
+        """As much of `access` as is safe on this server."""
+        if access.everything or self._guarded:
+            return access
+        # Only our plugin can keep links and secret files from the file tools.
+        return Access(web=access.web and not (self._host and self._host.exposed))
 
     def _hosted(self) -> "Host":
         if self._host is None:
@@ -66,10 +72,9 @@ class OpencodeBackend:
 
     async def find(self, provider: str, model_id: str) -> Model:
         ref = f"{provider}/{model_id}"
-        models = await self._hosted().models(live=True)
-        found = [model for model in models if model.id == model_id and model.provider.lower() == provider.lower()]
-        if found := found or [model for model in models if model.ref.lower() == ref.lower()]:
-            return found[0]
+        host = self._hosted()
+        if found := _named(await host.models(live=True), ref) or _named(models := await host.fresh_models(), ref):
+            return found
         providers = dict.fromkeys(model.provider.lower() for model in models)
         close = [model.ref for model in models if model.id == model_id]
         close = close[:3] or difflib.get_close_matches(ref, [model.ref for model in models], cutoff=0.75)
@@ -92,8 +97,7 @@ class OpencodeBackend:
             raise CallError("upstream", str(error)) from None
         for note in self._limits(call):
             yield note
-        if call.access.folder and not (host.guarded or call.access.everything):
-            call = _with_access(call, replace(call.access, folder=None))
+        call = _with_access(call, self.permitted(call.access))
         if call.model.tools is not False or not call.access:
             try:
                 async with aclosing(host.stream(call)) as chunks:
@@ -109,7 +113,7 @@ class OpencodeBackend:
                 yield chunk
 
     def _limits(self, call: Call) -> Iterator[Note]:
-        if self.reads_folders:
+        if self._guarded:
             yield from unapplied(call, "opencode", "temperature")
             if call.model.provider == "openai" and call.model.output_price is None:
                 yield Note("A ChatGPT login takes no output cap, so OPENPRISM_MAX_TOKENS does not apply to its models.")
@@ -123,7 +127,13 @@ class OpencodeBackend:
             f"This opencode server {why}, so OPENPRISM_MAX_TOKENS does not apply, its MCP servers start (their tools "
             f"are denied), and its own prompt and your global AGENTS.md are sent too. {advice}"
         )
-        if call.access.folder and not call.access.everything:
+        permitted = self.permitted(call.access)
+        if call.access.web and not permitted.web:
+            yield Note(
+                "Web tools are off, because this opencode server has no password and a fetch could take your keys "
+                "from it. Start it with OPENCODE_SERVER_PASSWORD set."
+            )
+        if call.access.folder and not permitted.folder:
             yield Note(
                 "Panelists could not read --dir, because this opencode server cannot keep secret files from them. "
                 f"Attach files with -f. {advice}"
@@ -132,6 +142,11 @@ class OpencodeBackend:
     async def aclose(self) -> None:
         if self._host:
             await self._host.aclose()
+
+
+def _named(models: Sequence[Model], ref: str) -> Model | None:
+    alike = [model for model in models if model.ref.lower() == ref.lower()]
+    return next((model for model in alike if model.ref == ref), alike[0] if alike else None)
 
 
 def _with_access(call: Call, access: Access) -> Call:

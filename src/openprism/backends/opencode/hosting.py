@@ -20,7 +20,7 @@ from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError
 from openprism.net import Http, is_loopback
 
-_START_SECONDS = 60
+_START_SECONDS = 30
 _GREETING_SECONDS = 4
 _LIST_SECONDS = 60
 """How long a list of models is trusted."""
@@ -37,16 +37,21 @@ class Host:
         self._logins_at_start = ""
         self._link: Link | None = None
         self._models: Sequence[Model] = ()
-        self._connecting = Shared(self._connect, keep=math.inf, keep_failure=1)
-        self._relisting = Shared(self._relist, keep=_LIST_SECONDS, keep_failure=1)
+        self._connecting = Shared(self._connect, keep=math.inf, keep_failure=5)
+        self._relisting = Shared(self._relist, keep=1, keep_failure=1)
         self._listed_at = 0.0
         self._left_behind: list[Ask] = []
         self._wanted = False
         self._chores = Chores()
+        self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
     def guarded(self) -> bool:
         return bool(self._link and self._link.guarded)
+
+    @property
+    def exposed(self) -> bool:
+        return bool(self._link and self._link.exposed)
 
     async def link(self) -> Link:
         """Raises ConfigError."""
@@ -72,14 +77,20 @@ class Host:
             return free
         link = await self._connected()
         if asyncio.get_running_loop().time() > self._listed_at + _LIST_SECONDS:
-            with suppress(CallError, ConfigError, TimeoutError):
-                await self._relisting.get()
-        if logins and not self._wanted and self._config.providers and all(m.by_name_only for m in self._models):
+            await self.fresh_models()
+        unneeded = not self._wanted and self._config.providers and all(model.by_name_only for model in self._models)
+        if logins and unneeded and link.directory:
             await link.aclose()  # The run will not need it, and it is large.
             logins.remember_none(link.dialect.major, self._models)
         return self._models
 
+    async def fresh_models(self) -> Sequence[Model]:
+        with suppress(CallError, ConfigError, TimeoutError):
+            await self._relisting.get()
+        return self._models
+
     async def _relist(self) -> None:
+        self._listed_at = asyncio.get_running_loop().time()
         if self._link:
             async with asyncio.timeout(_GREETING_SECONDS):
                 self._models = await self._link.models(self._redactor)
@@ -153,11 +164,12 @@ class Host:
                     whole = isinstance(chunk, End)
                     yield chunk
         finally:
-            closing = self._chores.add(session.close())
+            closing = self._chores.add(session.close(self._closed if whole else None))
             if not whole:  # The provider's call is stopped before another can start.
                 await asyncio.wait([closing], timeout=1)
 
     async def aclose(self) -> None:
+        self._closed.cancel()
         await asyncio.gather(self._connecting.aclose(), self._relisting.aclose())
         link = self._link
         # Ending a private opencode 1 ends its calls and its sessions with it.

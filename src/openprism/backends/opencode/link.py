@@ -41,6 +41,8 @@ class Link:
         """An empty folder for sessions, so that no project's instructions are sent with them."""
         self.guarded = False
         """Our plugin runs in this server."""
+        self.exposed = False
+        """It has no password, so it gives its provider keys to anything that can fetch a URL."""
         self.inboxes: dict[str, Inbox] = {}
         self.users = 0
         self.left_behind: list[Ask] = []
@@ -96,7 +98,11 @@ class Link:
         connected = asyncio.get_running_loop().create_future()
         self._listening = asyncio.create_task(self._listen(connected))
         await connected
-        if not self.server and await self._shares():
+        if self.server:
+            return
+        with suppress(Exception):
+            self.exposed = (await self._client.get(self.address + self.dialect.health)).is_success
+        if await self._shares():
             raise ConfigError(
                 f'opencode at {self.address} publishes every session ("share": "auto"). Turn that off, or unset '
                 "OPENPRISM_OPENCODE_URL and _PORT to use a private server."

@@ -9,8 +9,8 @@ _WEB = ("webfetch", "websearch")
 _FILES = ("read", "glob", "external_directory")
 # Both versions' names. Subagents are left out, since they run under rules of their own, and so are questions.
 _THE_REST = ("grep", "list", "bash", "shell", "edit", "write", "patch", "todowrite", "lsp")
-# A server with no password hands its provider keys to anyone on this machine who asks. The plugin checks properly.
-_NEARBY = ("*://localhost*", "*://127.*", "*://0*", "*://[*", "*://169.254.*")
+# As much as rules can do to keep a fetch off this machine. The plugin checks properly.
+_NEARBY = ("*://localhost*", "*://127.*", "*://0.0.0.0*", "*://[*", "*://169.254.*")
 
 
 class Rule(NamedTuple):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from openprism.backends.facts import count, dig
 from openprism.backends.opencode import dialect
-from openprism.backends.opencode.dialect import Ask, Began, Form, Prompt, Retry, Step, ToolCalled
+from openprism.backends.opencode.dialect import Began, Form, Prompt, Retry, Step, ToolCalled
 from openprism.backends.opencode.link import MALFORMED, Inbox, Link
 from openprism.backends.opencode.rules import rules_for
 from openprism.backends.wires.wire import refused
@@ -21,6 +21,7 @@ _REQUESTS_WITH_TOOLS = 30
 _LONG_WAIT = 30
 _OWN_RETRIES = 3
 _TIDY_SECONDS = 10
+_PUT_OFF_SECONDS = 0.25
 _SOUNDS_BUSY = re.compile(r"rate.?limit|too many|slow down|quota|\b429\b", re.IGNORECASE)
 _NO_SEARCH = (
     "opencode has no web search provider yet, so panelists could not search. "
@@ -170,11 +171,17 @@ class Session:
                 return count(json.loads(self._link.server.terms_file(self._id).read_bytes()).get("status"))
         return None
 
-    async def close(self) -> None:
-        """Only an abort stops the provider's call: neither a dropped request nor a delete does."""
+    async def close(self, after: "asyncio.Future[None] | None" = None) -> None:
+        """Only an abort stops the provider's call: neither a dropped request nor a delete does.
+
+        With `after`, the call has ended and the plugin allows it no other request. Tidying then waits a moment, or
+        until `after` is done, so as not to hold up the judge on a single-threaded server.
+        """
         link = self._link
         self._closing = True
         try:
+            if after and link.guarded:
+                await asyncio.wait([after], timeout=_PUT_OFF_SECONDS)
             async with asyncio.timeout(_TIDY_SECONDS):
                 with suppress(CallError, OSError, *MALFORMED):
                     await (self._opening or asyncio.sleep(0))
@@ -193,7 +200,7 @@ class Session:
             await self._until_it_can_be_aborted()
             with suppress(CallError):
                 await link.ask(self._api.abort(session))
-        delete: Ask = self._api.delete(session)
+        delete = self._api.delete(session)
         try:
             await link.ask(delete)
         except CallError as error:

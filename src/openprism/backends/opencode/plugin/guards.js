@@ -1,15 +1,18 @@
 // opencode's own rules match a path as it was typed, so a link or another letter case would pass them.
 import { lookup } from "node:dns/promises"
 import { readFileSync, realpathSync, statSync } from "node:fs"
-import { BlockList } from "node:net"
+import { BlockList, isIP } from "node:net"
 import { isAbsolute, relative, resolve, sep } from "node:path"
 
 const LARGEST_FILE = 20 << 20
+const REDIRECTS = 10
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+(?:[A-Za-z0-9+/]{40}|Proc-Type|Version)/
 const NOT_PUBLIC = new BlockList()
-for (const range of "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16 ::/127 fc00::/7 fe80::/10".split(" ")) {
+const RANGES = `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16
+  ::/127 fc00::/7 fe80::/10`
+for (const range of RANGES.split(/\s+/)) {
   const [address, bits] = range.split("/")
-  NOT_PUBLIC.addSubnet(address, Number(bits), address.includes(":") ? "ipv6" : "ipv4")
+  NOT_PUBLIC.addSubnet(address, Number(bits), `ipv${isIP(address)}`)
 }
 
 const wildcard = (name) => name.replaceAll(".", "\\.").replaceAll("*", ".*").replaceAll("?", ".")
@@ -47,8 +50,23 @@ export function searchable(terms, given, pattern) {
 }
 
 export async function publicUrl(url) {
-  const addresses = await lookup(new URL(url).hostname.replace(/^\[|\]$/g, ""), { all: true })
-  if (addresses.some(({ address, family }) => NOT_PUBLIC.check(address, `ipv${family}`))) {
+  const host = new URL(url).hostname.replace(/^\[|\]$/g, "")
+  // A name that does not resolve here can only be reached through a proxy.
+  const addresses = isIP(host) ? [{ address: host }] : await lookup(host, { all: true }).catch(() => [])
+  if (addresses.some(({ address }) => /^::ffff:/i.test(address) || NOT_PUBLIC.check(address, `ipv${isIP(address)}`))) {
     throw new Error("Addresses on this machine or a private network cannot be fetched.")
   }
+}
+
+export async function fetchPublic(send, url, options) {
+  for (let hop = 0; hop < REDIRECTS; hop++) {
+    await publicUrl(url)
+    const response = await send(url, { ...options, redirect: "manual" })
+    const next = response.status >= 300 && response.status < 400 && response.headers.get("location")
+    if (!next) return response
+    await response.body?.cancel()
+    url = new URL(next, url)
+    if (!/^https?:$/.test(url.protocol)) break
+  }
+  throw new Error("That address redirects too often, or to something that is not a web page.")
 }

@@ -1,14 +1,17 @@
 // Loaded into the private server, to apply what opencode's HTTP API cannot: one call's own system prompt, output cap
 // and temperature, a limit on requests, and the guards on tools. OpenPrism leaves each call's terms in a file.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
-import { publicUrl, readable, searchable } from "./guards.js"
+import { fetchPublic, publicUrl, readable, searchable } from "./guards.js"
 
 const folder = process.env.OPENPRISM_TERMS
 const file = (name) => join(folder, name)
 const termsOf = (session) => JSON.parse(readFileSync(file(`${session}.json`), "utf8"))
-const record = (session, change) =>
-  writeFileSync(file(`${session}.json`), JSON.stringify({ ...termsOf(session), ...change }))
+
+function record(session, change) {
+  const path = file(`${session}.json`)
+  if (existsSync(path)) writeFileSync(path, JSON.stringify({ ...termsOf(session), ...change }))
+}
 
 // Counts one request to the provider. opencode's own retries and restarts stop here.
 function spend(session) {
@@ -21,20 +24,41 @@ function spend(session) {
 // opencode drops the cap for subscriptions that refuse one. A call that is paid by the token always has it.
 const capOf = (terms, current) => (current !== undefined || terms.priced ? terms.max_tokens : undefined)
 
+// These SDKs add a thinking budget on top of the cap, and ours includes reasoning.
+function fitThinking(params) {
+  for (const name of ["thinking", "reasoningConfig"]) {
+    const budget = Math.min(params.options[name]?.budgetTokens, params.maxOutputTokens >> 1)
+    if (budget >= 1024) {
+      params.options[name] = { ...params.options[name], budgetTokens: budget }
+      params.maxOutputTokens -= budget
+    } else if (budget >= 0) delete params.options[name]
+  }
+}
+
+// What panelists have asked to fetch, which tells their requests from opencode's own.
+const pages = new Set()
+const page = (url) => new URL(url).host + new URL(url).pathname
+
 async function guard(session, tool, input, pathKey) {
   const terms = termsOf(session)
   if (terms.requests < 4) throw new Error("You have no tool calls left. Write your answer now.")
   if (terms.everything) return
   if (tool === "read") input[pathKey] = readable(terms, input[pathKey])
   if (tool === "glob") input.path = searchable(terms, input.path, input.pattern)
-  if (tool === "webfetch") await publicUrl(input.url)
+  if (tool === "webfetch") {
+    await publicUrl(input.url)
+    pages.add(page(input.url))
+  }
 }
 
-// opencode 1 announces a retry without the HTTP status that caused it.
-function recordStatuses() {
+function watchRequests() {
   const send = globalThis.fetch
   globalThis.fetch = Object.assign(async (url, options) => {
+    const address = url.url ?? url
+    const reading = (options?.method ?? url.method ?? "GET") === "GET" && URL.canParse(address)
+    if (reading && pages.has(page(address))) return fetchPublic(send, address, options)
     const response = await send(url, options)
+    // opencode 1 announces a retry without the HTTP status that caused it.
     const session = response.ok ? null : new Headers(options?.headers).get("x-opencode-session-id")
     if (session) record(session, { status: response.status })
     return response
@@ -58,10 +82,11 @@ export default {
 
   // opencode 1
   async server() {
-    if (first) recordStatuses()
+    if (first) watchRequests()
     first = false
     if (process.env.OPENPRISM_NPM_ONLINE) delete process.env.npm_config_offline
     writeFileSync(file("ready"), "")
+    const usedTools = new Set()
     return {
       async config(config) {
         config.mcp = {}
@@ -70,10 +95,17 @@ export default {
       async "experimental.chat.system.transform"({ sessionID }, { system }) {
         system.splice(0, system.length, ...[termsOf(sessionID).system].filter(Boolean))
       },
-      async "chat.params"({ sessionID }, params) {
+      async "chat.params"({ sessionID, model }, params) {
         const terms = spend(sessionID)
         params.maxOutputTokens = capOf(terms, params.maxOutputTokens)
+        if (/anthropic|bedrock/.test(model.api.npm)) fitThinking(params)
         params.temperature = terms.temperature ?? params.temperature
+      },
+      // It would ask again, and again, after a reply that broke off.
+      async event({ event }) {
+        const part = event.properties?.part
+        if (part?.type === "tool") usedTools.add(part.messageID)
+        if (part?.type === "step-finish" && !usedTools.delete(part.messageID)) record(part.sessionID, { requests: 0 })
       },
       "tool.execute.before": ({ sessionID, tool }, { args }) => guard(sessionID, tool, args, "filePath"),
     }
@@ -81,9 +113,16 @@ export default {
 
   // opencode 2
   async setup(opencode) {
-    if (first) leaveNothing(opencode)
+    if (first) {
+      watchRequests()
+      leaveNothing(opencode)
+    }
     first = false
     await opencode.session.hook("context", (request) => {
+      // It would tell the model to go on after a reply that was empty or reached its cap.
+      if (request.messages.at(-2)?.role === "assistant" && request.messages.at(-1).role === "user") {
+        throw new Error("The reply has ended")
+      }
       const terms = spend(request.sessionID)
       request.system = terms.system ? [{ type: "text", text: terms.system }] : []
       const maxTokens = capOf(terms, request.options.maxTokens)
