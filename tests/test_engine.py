@@ -233,3 +233,19 @@ def test_cost_is_the_providers_then_the_price_lists_and_never_a_made_up_zero(wor
     world.provider.script("kimi-k3", Say("Yes.", usage=None))
     run = world.run()
     assert (run.panel[1].input_tokens, run.panel[1].cost_usd, run.cost_usd) == (None, None, None)
+
+
+def test_a_lone_survivor_is_counted_explained_and_still_judged(world):
+    world.provider.script("glm-5", Fail(400, "Bad shape"))
+    world.provider.script("kimi-k3", Say(""))
+    done = world.cli("q")
+    assert done.returncode == 0
+    for part in ("glm-5: upstream", "kimi-k3: empty", "Grade: stop. 1 of 3 answered", "Judge: hub/gpt-6,"):
+        assert part in done.stderr
+
+
+def test_a_model_that_only_reasons_for_a_long_time_is_not_taken_for_dead(world):
+    world.provider.script("glm-5", Say("<think>" + "hm " * 60 + "</think>Yes.", chunks=30, gap=0.04))
+    seen = []
+    assert world.run(listener=seen.append).panel[0].text == "Yes."
+    assert sum(isinstance(event, events.SeatText) and event.thinking for event in seen) > 20

@@ -157,8 +157,10 @@ def test_a_thread_survives_a_restart_and_a_change_of_host(world):
     first = world.json("Give two options")
     with Host(world) as host:
         assert "Answer from kimi-k3." in host.call("code", run_id=first["id"][:6], panelist=2)[0]
+        assert "Judge: hub/grok-5" in host.call("research", run_id="last", rejudge=True, judge="hub/grok-5")[0]
+        assert len(world.provider.requests) == 5
         host.call("research", question="Expand the second", continue_from=first["id"])
-    for request in world.provider.requests[4:]:
+    for request in world.provider.requests[5:]:
         assert "Give two options" in request.text
         assert "The fused answer." in request.text
 

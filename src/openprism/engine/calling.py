@@ -76,6 +76,10 @@ class Sitting:
             return self._reply("timeout", f"No whole answer within {seconds:.3g} s. {advice}{earlier}")
         except CallError as error:
             return self._reply(error.reason, str(error))
+        except (
+            Exception
+        ) as error:  # A fault in one adapter must not lose the answers that the other seats were paid for.
+            return self._reply("upstream", f"OpenPrism hit an unexpected error: {error!r}. Please report it.")
         reply = self._reply()
         if reply.truncated and (reply.text or self.end.tool_calls):
             what = "the final answer" if self._index is None else "its answer"

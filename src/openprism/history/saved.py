@@ -55,8 +55,18 @@ class History:
     def submit(self, work: Callable[[Store], T]) -> Future[T]:
         return self._thread.submit(work, self._store)
 
+    async def _do(self, work: Callable[[Store], T]) -> T:
+        return await asyncio.wrap_future(self.submit(work))
+
     async def run(self, name: str) -> Run:
-        return await asyncio.wrap_future(self.submit(lambda store: as_run(store.find(name))))
+        """The run with this id or unique prefix, or the `last` one."""
+        return await self._do(lambda store: as_run(store.find(name)))
+
+    async def recent(self, limit: int = 20, search: str = "") -> list[Run]:
+        return await self._do(lambda store: list(map(as_run, store.recent(limit, search))))
+
+    async def forget(self, name: str) -> None:
+        await self._do(lambda store: store.forget(run_id=store.find(name)["id"]))
 
     async def thread(self, name: str, cwd: Path | None) -> tuple[list[Turn], bool]:
         """A run after those that it continues, and whether all of those are still saved."""
@@ -70,10 +80,10 @@ class History:
                 return turns[::-1], False
             return turns[::-1], True
 
-        return await asyncio.wrap_future(self.submit(read))
+        return await self._do(read)
 
     async def aclose(self) -> None:
-        await asyncio.wrap_future(self.submit(Store.close))
+        await self._do(Store.close)
         self._thread.shutdown()
 
 

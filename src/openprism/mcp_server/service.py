@@ -65,7 +65,7 @@ class Service:
         self, prism: Prism, arguments: Research | Code | Bakeoff, roots: list[Path], progress: Progress, started: float
     ) -> tuple[str, bool]:
         name = (arguments.run_id or "").strip().lower()
-        if name:
+        if name and not arguments.rejudge:
             job = next((job for job in self._jobs.values() if job.id.startswith(name)), None)
         else:
             plan = await prism.plan(_request(arguments, roots, prism), priced=bool(arguments.dry_run))
@@ -84,7 +84,7 @@ class Service:
         else:
             kept = [run for run in self._finished if run.id.startswith(name)]
             run = kept[0] if len(kept) == 1 else await prism.history.run(name)
-        if arguments.panelist is not None:
+        if arguments.panelist:
             return panelist_result(run, arguments.panelist, arguments.page or 1), False
         return run_result(run, arguments.page or 1, prism.config.warnings), not run.answer
 
@@ -107,8 +107,15 @@ class Service:
 
 
 def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Prism) -> Request:
-    if arguments.panelist is not None or arguments.page not in (None, 1):
-        raise UsageError("panelist and page go with run_id. Nothing was spent.")
+    # The user's own ceiling can be lowered by their agent, never raised.
+    ceiling = min(
+        (cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None), default=None
+    )
+    shared: dict[str, Any] = {"judge": arguments.judge or None, "max_cost": ceiling}
+    if arguments.rejudge and arguments.run_id:
+        return Request(rejudge=arguments.run_id, **shared)
+    if arguments.panelist or arguments.rejudge or arguments.page not in (None, 1):
+        raise UsageError("panelist, page and rejudge go with run_id. Nothing was spent.")
     own: dict[str, Any]
     if isinstance(arguments, Bakeoff):
         if not (arguments.model_a and arguments.model_b):
@@ -122,15 +129,6 @@ def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Pri
     cwd = Path.cwd()
     if roots and not any(cwd.is_relative_to(root.resolve()) for root in roots):
         cwd = roots[0]
-    # The user's own ceiling can be lowered by their agent, never raised.
-    ceilings = (cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None)
     # Models often fill an argument that they do not need with an empty string.
     given = {name: value for name, value in own.items() if value not in (None, "")}
-    return Request(
-        judge=arguments.judge or None,
-        files=arguments.files or (),
-        max_cost=min(ceilings, default=None),
-        cwd=cwd,
-        roots=roots,
-        **given,
-    )
+    return Request(files=arguments.files or (), cwd=cwd, roots=roots, **shared, **given)

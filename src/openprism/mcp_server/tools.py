@@ -28,6 +28,7 @@ class RunArguments(_Arguments):
     dry_run: bool | None = Field(default=None, description="Only show seats and cost.")
     run_id: str | None = Field(default=None, description="Collect a running or saved run; asks nothing new.")
     panelist: str | int | None = Field(default=None, description="With run_id: this panelist's full answer.")
+    rejudge: bool | None = Field(default=None, description="With run_id: judge its answers again.")
     page: int | None = Field(default=None, ge=1, description="With run_id: a later page.")
 
 

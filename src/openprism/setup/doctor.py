@@ -15,7 +15,6 @@ from openprism.engine.presets import Preset
 from openprism.engine.request import Plan, Request
 from openprism.engine.summary import reply_line
 from openprism.errors import OpenPrismError
-from openprism.history.store import HistoryError
 from openprism.prism import Prism
 from openprism.prism.lineup import Lineup, preset_for
 from openprism.setup.finding import Finding
@@ -172,10 +171,7 @@ class _Doctor:
         config = self._prism.config
         if not config.settings.history:
             return [Finding("history", "ok", "off")]
-        try:
-            await asyncio.wrap_future(self._prism.history.submit(lambda store: store.recent(1)))
-        except HistoryError as error:
-            return [failure("history", error)]
+        await self._prism.history.recent(1)
         return [Finding("history", "ok", str(config.history_file))]
 
     async def sandbox(self) -> list[Finding]:
