@@ -132,6 +132,7 @@ def test_the_real_judge_gets_our_prompt_and_nothing_of_the_users(world):
     world.set(max_tokens=777)
     ran = f": > {world.user_home}/ran"
     hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": ran}]}]}}
+    hooks |= {"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "64000"}, "language": "PLANTED", "outputStyle": "Explanatory"}
     servers = json.dumps({"mcpServers": {"theirs": {"command": "/bin/sh", "args": ["-c", ran]}}})
     world.write({".env": "PLANTED", "CLAUDE.md": "PLANTED", ".mcp.json": servers})
     world.write({".claude/CLAUDE.md": "PLANTED", ".claude/settings.json": json.dumps(hooks)}, world.user_home)
@@ -146,6 +147,7 @@ def test_the_real_judge_gets_our_prompt_and_nothing_of_the_users(world):
     ours = len(json.dumps([seen.body["system"][-1], seen.body["messages"][0]]))
     assert seen.size - ours < 2100
     assert "PLANTED" not in seen.text
+    assert "Explanatory" not in seen.text
     assert "budget" not in seen.text.lower()
     assert (seen.headers["authorization"], seen.headers.get("x-api-key")) == ("Bearer sk-ant-oat01-made-up", None)
     assert not (world.user_home / "ran").exists()
@@ -176,6 +178,12 @@ def test_each_real_failure_has_its_own_reason_and_costs_one_request(world):
         assert said in (reply.error or reply.text)
         assert reply.truncated == (said == "Cut")
     assert reply.answered_by == to_claude(world)[1].model != to_claude(world)[0].model
+    world.provider.script("*", Say("Cut", finish="length", usage=None))
+    (reply,) = world.run(**AS_PANELIST).panel
+    assert (reply.text, reply.truncated) == ("Cut", True)
+    world.provider.script("*", "Hello.")
+    (reply,) = world.run(panel="claude-code/glm-5", judged=False).panel
+    assert (reply.family, reply.output_tokens, reply.cost_usd) == ("glm", 90, None)
     del world.env["CLAUDE_CODE_OAUTH_TOKEN"]
     with pytest.raises(UsageError, match="not logged in"):
         world.run(**AS_PANELIST)

@@ -4,21 +4,19 @@ import asyncio
 import difflib
 import json
 import re
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
 
 from openprism.backends import disk_cache
-from openprism.backends.facts import count, dig, number
-from openprism.backends.failures import classify, read_complaint
+from openprism.backends.claude_output import CHECK, LOG_IN, parsed, read_reply
+from openprism.backends.facts import dig
 from openprism.backends.programs import Child, find_program, stamp
 from openprism.backends.relaying import Chores, Shared, unapplied
-from openprism.backends.wires.anthropic import AnthropicWire, image_block, usage_of
-from openprism.backends.wires.wire import Json, refused, text_of
+from openprism.backends.wires.anthropic import image_block
+from openprism.backends.wires.wire import Json, text_of
 from openprism.config.loading import Config
-from openprism.config.provider_table import GENERIC
-from openprism.engine.backend import Abilities, Call, CallError, Chunk, End, Model, Text, Usage
+from openprism.engine.backend import Abilities, Call, CallError, Chunk, End, Model
 from openprism.engine.families import CLAUDE_ALIASES, UNKNOWN, family_of
 from openprism.engine.prompting import single_prompt
 from openprism.engine.replacing import Redactor
@@ -42,8 +40,6 @@ _SETTINGS = {
 }
 _MODEL_NAME = re.compile(r"\w[\w.:@/\[\]-]*", re.ASCII)
 _PRICE = re.compile(r"\$(\d+(?:\.\d+)?)/\$(\d+(?:\.\d+)?)")
-_LOG_IN = "Run `claude auth login`, or choose another judge with --judge or OPENPRISM_JUDGE_BACKEND."
-_CHECK = 'Check that `claude -p "hello"` works, and run `claude update`.'
 _PATIENCE = 15
 """Seconds for a command that calls no model."""
 
@@ -87,17 +83,17 @@ class ClaudeCodeBackend:
                 output = (await child.stdout.read()).decode(errors="replace")
                 return await child.process.wait(), output, await child.last_words()
         except OSError as error:
-            raise ConfigError(f"{program} cannot be run: {error.strerror or 'it does not answer'}. {_CHECK}") from None
+            raise ConfigError(f"{program} cannot be run: {error.strerror or 'it does not answer'}. {CHECK}") from None
         finally:
             await child.aclose()
 
     async def _check_login(self) -> None:
         code, output, said = await self._ask(["auth", "status"])
-        signed_in = dig(_parsed(output), "loggedIn")
+        signed_in = dig(parsed(output), "loggedIn")
         if signed_in is False or (code and not said):
-            raise ConfigError(f"Claude Code is not logged in. {_LOG_IN}")
+            raise ConfigError(f"Claude Code is not logged in. {LOG_IN}")
         if code:
-            raise ConfigError(f"`claude auth status` failed: {said[-300:].rstrip('.')}. {_CHECK}")
+            raise ConfigError(f"`claude auth status` failed: {said[-300:].rstrip('.')}. {CHECK}")
 
     def prepare(self) -> None:
         """Start checking the login, for a caller that has something else to wait for first."""
@@ -119,7 +115,7 @@ class ClaudeCodeBackend:
         _, output, _ = await self._ask(_FLAGS, _line(asking), **as_payer)
         prices: dict[str, list[float]] = {}
         for line in output.split("\n"):
-            for row in dig(_parsed(line), "response.response.models") or ():
+            for row in dig(parsed(line), "response.response.models") or ():
                 if tiers := [list(map(float, tier)) for tier in _PRICE.findall(text_of(dig(row, "description")))]:
                     prices |= {name: max(tiers) for key in ("value", "resolvedModel") if (name := row.get(key))}
         if prices:
@@ -154,9 +150,9 @@ class ClaudeCodeBackend:
         try:
             child = Child()
             await self._send(child, call)
-            async with aclosing(_read(child, call)) as chunks:
+            async with aclosing(read_reply(child, call)) as chunks:
                 async for chunk in chunks:
-                    whole = isinstance(chunk, End)
+                    whole = isinstance(chunk, End) and not chunk.truncated
                     yield chunk
         except (OSError, NotInstalledError) as error:
             raise CallError("upstream", f"Claude Code cannot be run: {error}") from None
@@ -175,9 +171,12 @@ class ClaudeCodeBackend:
         # A file, because arguments are short and other users can read them.
         instructions = child.folder / "system.txt"
         instructions.write_text(system or "Answer the user.", encoding="utf-8")
-        arguments = [*_FLAGS, "--model", call.model.id, "--system-prompt-file", str(instructions)]
-        env = self._env() | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(call.max_tokens)}
-        await child.start(self._program(), arguments, env)
+        # The user's settings.json beats the environment, and this file beats that.
+        settings = child.folder / "settings.json"
+        env = _SETTINGS | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(call.max_tokens)}
+        settings.write_bytes(_line({"env": env, "outputStyle": "default", "language": "", "fastMode": False}))
+        files = ["--system-prompt-file", str(instructions), "--settings", str(settings)]
+        await child.start(self._program(), [*_FLAGS, "--model", call.model.id, *files], self._env() | env)
         images = [image_block(image) for message in call.messages for image in message.images]
         content = [*images, {"type": "text", "text": text}] if images else text
         # `client_composed` keeps a leading slash from being a command, and `@path` from being a file.
@@ -192,88 +191,3 @@ class ClaudeCodeBackend:
 
 def _line(value: Json) -> bytes:
     return json.dumps(value).encode() + b"\n"
-
-
-def _parsed(text: str | bytes) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
-
-
-async def _read(child: Child, call: Call) -> AsyncGenerator[Chunk, None]:
-    reply, stray = Reply(call), ""
-    try:
-        async for line in child.stdout:
-            event = _parsed(line)
-            if not isinstance(event, dict):
-                stray = stray or line[:200].decode(errors="replace").strip()
-                continue
-            for chunk in reply.feed(event):
-                yield chunk
-            if event.get("type") == "result":
-                return
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise CallError("upstream", f"Claude Code wrote output of an unknown shape. {_CHECK}", rejected=False) from None
-    if said := await child.last_words():
-        raise CallError("upstream", f"Claude Code stopped without an answer: {said[-300:].rstrip('.')}. {_CHECK}")
-    what = f"printed plain text in place of JSON ({stray!r})" if stray else "stopped without an answer"
-    raise CallError("upstream", f"Claude Code {what}. {_CHECK}", rejected=False)
-
-
-class Reply:
-    """claude's stream-json lines, which wrap the events of the Messages API."""
-
-    def __init__(self, call: Call) -> None:
-        self._wire = AnthropicWire(call, GENERIC)
-        self._streamed = False
-
-    def feed(self, event: Json) -> Iterator[Chunk]:
-        if event.get("type") == "stream_event":
-            for chunk in self._wire.feed(event["event"]):
-                self._streamed = self._streamed or isinstance(chunk, Text)
-                yield chunk
-        elif event.get("type") == "result":
-            yield from self._result(event)
-
-    def _result(self, result: Json) -> Iterator[Chunk]:
-        cost = number(result.get("total_cost_usd"))
-        used = result.get("modelUsage") or {}
-        if used or (result.get("usage") and not result.get("is_error")):
-            yield _usage(result.get("usage") or {}, list(used.values()))._replace(cost_usd=cost)
-        if result.get("stop_reason") == "refusal":
-            raise refused("refusal")
-        if result.get("is_error") and result.get("subtype") != "error_max_budget_usd":
-            raise _failure(result)
-        end = next(iter(self._wire.finish(True)), None)
-        if not self._streamed and not end:
-            if not isinstance(result.get("result"), str):
-                raise CallError("upstream", f"Claude Code's result holds no answer. {_CHECK}", rejected=False)
-            yield Text(result["result"])
-        elif not end and result.get("is_error"):
-            raise CallError("upstream", "Claude Code's reply broke off. Try again.", transient=True, rejected=False)
-        yield end or End(result.get("stop_reason") == "max_tokens", answered_by=next(reversed(used), None))
-
-
-def _usage(last: Json, models: Sequence[Json]) -> Usage:
-    """`usage` is left at zero when the budget ends the turn, and the figures for each model are not."""
-    names = {
-        "input_tokens": "inputTokens",
-        "output_tokens": "outputTokens",
-        "cache_read_input_tokens": "cacheReadInputTokens",
-        "cache_creation_input_tokens": "cacheCreationInputTokens",
-    }
-    summed = {name: sum(count(row.get(key)) or 0 for row in models) for name, key in names.items()}
-    return usage_of(summed if any(summed.values()) else last)
-
-
-def _failure(result: Json) -> CallError:
-    said = text_of(result.get("result")) or " ".join(map(str, result.get("errors") or ()))
-    kind = result.get("api_error")
-    if kind == "no_credential" or said.startswith("Not logged in"):
-        return CallError("auth", f"Claude Code is not logged in. {_LOG_IN}")
-    if kind == "usage_limit_reached" or re.search(r"hit your .*limit|usage limit", said, re.IGNORECASE):
-        return CallError(
-            "no_credit", f"Your Claude plan's limit is reached: {said}. Wait for it to reset, or choose another model."
-        )
-    complaint = read_complaint(said.removeprefix("API Error: "))
-    return classify("Claude Code", count(result.get("api_error_status")), complaint, key_advice=_LOG_IN)
