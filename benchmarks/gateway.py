@@ -80,7 +80,11 @@ class Provider(Peer):
         self.calls[model == JUDGE] += 1
         loop = asyncio.get_running_loop()
         for at, data in enumerate(REPLIES[model], 1):
-            loop.call_later(SECONDS * at / CHUNKS, self.transport.write, data)
+            loop.call_later(SECONDS * at / CHUNKS, self.write, data)
+
+    def write(self, data):
+        if not self.transport.is_closing():
+            self.transport.write(data)
 
 
 def provide(listener, calls):

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from tests.support import real_opencode
+from tests.support.fake_programs import fake_claude
 from tests.support.gateway import PANELISTS, TOKEN
 from tests.support.programs import install_into
 from tests.support.provider import Fail, Say
@@ -147,6 +149,16 @@ def test_tool_choice_reaches_the_judge_and_tools_need_one(gateway):
     assert gateway.provider.requests[-1].body["tool_choice"] == choice
 
 
+def test_the_default_judge_is_one_that_can_hold_tools_and_another_is_refused_unpaid(world, serve):
+    fake_claude(world, "")
+    world.set(backend=None, judge_backend=None, judge_model=None)
+    world.write({"presets/plan.yaml": "panel: [hub/glm-5, hub/kimi-k3]\njudge: claude-code/opus"}, world.home)
+    gateway = serve()
+    refused = gateway.post(model="plan", tools=TOOLS, stream=True)
+    assert (refused.status_code, "direct or Anthropic" in refused.text, world.provider.requests) == (400, True, [])
+    assert gateway.post(tools=TOOLS).json()["openprism"]["judge"]["model"].startswith("hub/")
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("program", ["opencode1", "opencode2"])
 def test_opencode_completes_a_tool_using_turn(world, serve, program):
@@ -166,6 +178,8 @@ def test_opencode_completes_a_tool_using_turn(world, serve, program):
     opencode = install_into(world, program)
     prism = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": gateway.url, "apiKey": TOKEN}}
     config = {"enabled_providers": ["prism"], "provider": {"prism": prism | {"models": {"default": {}}}}}
+    if program == "opencode2":  # It would look for model servers on this machine's usual ports.
+        config["plugins"] = [f"-opencode.provider.{name}" for name in ("ollama", "lmstudio", "vllm")]
     # Without this, 2.x leaves a background service running.
     alone = ["--standalone"] if program == "opencode2" else []
     done = subprocess.run(
@@ -199,3 +213,17 @@ def test_claude_code_completes_a_tool_using_turn(world, serve):
     )
     assert "It says heliotrope." in done.stdout, done.stdout + done.stderr
     assert panel_calls(gateway) == 3
+
+
+@pytest.mark.real
+def test_seats_on_opencode_get_none_of_its_tools_and_cannot_hold_a_clients(world, serve):
+    real_opencode.set_up(world, 1)
+    world.set(panel_tools="all")
+    gateway = serve()
+    refused = gateway.post(tools=TOOLS)
+    assert (refused.status_code, "direct or Anthropic" in refused.text, world.provider.requests) == (400, True, [])
+    reply = gateway.post(messages=[{"role": "user", "content": "Read ~/rules.md, and fetch a page."}]).json()
+    assert reply["grade"] == "full"
+    assert [seen.tools for seen in world.provider.requests] == [[]] * 3
+    gateway.stop()
+    assert not real_opencode.servers(world)

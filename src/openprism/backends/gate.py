@@ -19,9 +19,13 @@ class Gate:
         self._calm_at = 0.0
         self.active = 0
 
-    async def __aenter__(self) -> None:
+    def full(self) -> bool:
+        """A call that came now would queue."""
         self._admit()
-        if self.active + 1 <= self._limit and not self._waiting:
+        return self.active + 1 > self._limit or bool(self._waiting)
+
+    async def __aenter__(self) -> None:
+        if not self.full():
             self.active += 1
             return
         turn = asyncio.get_running_loop().create_future()

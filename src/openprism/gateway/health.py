@@ -1,10 +1,10 @@
 """How each provider is doing, from probes where they are configured and from real calls everywhere."""
 
 import asyncio
-import time
 from dataclasses import dataclass
 
 import httpx
+from cachetools import TTLCache
 
 from openprism.backends.wires.exchange import headers_for, refusal, unreachable
 from openprism.config.config_file import HealthCheck
@@ -30,18 +30,19 @@ class _Probes:
 class Health:
     def __init__(self) -> None:
         self._probes: dict[str, _Probes] = {}
-        self._calls: dict[tuple[str, str], tuple[float, str | None]] = {}
-        """The time and the error of the last call, by provider and ref."""
+        self._calls: TTLCache[tuple[str, str], str | None] = TTLCache(1000, _REMEMBERED_SECONDS)
+        """The error of the last call, by provider and ref."""
 
     def record(self, plan: Plan, replies: list[Reply]) -> None:
         providers = {seat.ref: seat.model.provider.lower() for seat in (*plan.panel, *filter(None, [plan.judge]))}
         for reply in replies:
             if reply.model in providers and (reply.ok or reply.reason not in (None, *_ABOUT_THE_REQUEST)):
-                self._calls[providers[reply.model], reply.model] = time.monotonic(), reply.error
+                self._calls[providers[reply.model], reply.model] = reply.error
 
     def report(self, service: Service) -> Json:
-        down, oldest = service.prism.roster.direct.down, time.monotonic() - _REMEMBERED_SECONDS
-        calls = {key: error for key, (at, error) in self._calls.items() if at > oldest}
+        down = service.prism.roster.direct.down
+        with self._calls.timer:  # Holds the cache's clock, so that no entry expires between two steps.
+            calls = dict(self._calls)
         names = [provider.name.lower() for provider in service.prism.roster.own_providers()]
         report = {}
         for name in dict.fromkeys([*names, *(name for name, _ in calls)]):
