@@ -315,6 +315,7 @@ def test_both_sdks_list_the_models(gateway):
         ({"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}, 400, "messages.0.content.0.type"),
         ({"panel": [{"provider": "hub"}]}, 400, "panel.0"),
         ({"panel": ["hub/glm-5"] * 9}, 400, "limit is 8"),
+        ({"messages": QUESTION * 10_001}, 400, "at most 10000"),
         ({"temperature": "warm"}, 400, "temperature"),
     ],
 )

@@ -186,6 +186,15 @@ def test_a_reload_is_atomic_and_a_bad_one_changes_nothing(world, serve, pool):
     wait_until(lambda: gateway.log.count("has no token") > before)
 
 
+def test_a_gateway_with_nothing_set_up_says_so_and_notices_the_first_file(world, serve):
+    world.set(home=world.user_home / "not" / "yet", panel=None, judge_model=None)
+    gateway = serve()
+    refused = gateway.post()
+    assert (refused.status_code, "No models are set up yet" in refused.text) == (500, True)
+    world.write({"not/yet/providers.json": (world.home / "providers.json").read_text()}, world.user_home)
+    wait_until(lambda: gateway.post().status_code == 200)
+
+
 def test_an_openfusion_config_runs_with_health_checks_deadlines_and_expiry(world, serve):
     provider = world.provider
     world.env["HOME_KEY"] = KEY

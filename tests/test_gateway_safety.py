@@ -4,7 +4,12 @@ import json
 import socket
 
 import pytest
+from starlette.datastructures import Headers
 
+from openprism.config.config_file import Server
+from openprism.errors import ConfigError
+from openprism.gateway.guard import Guard
+from openprism.gateway.refusals import Refusal
 from tests.support.gateway import QUESTION, TOKEN
 from tests.support.provider import Say
 from tests.support.world import wait_until
@@ -136,6 +141,15 @@ def test_an_unsafe_or_wrong_configuration_does_not_start(world, config, said):
     world.write({"gateway.yaml": config})
     done = world.cli("serve", "--config", "gateway.yaml")
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+def test_an_exposed_gateway_takes_any_name_until_some_are_listed_and_a_blank_token_is_none():
+    named = Headers({"host": "prism.lan:8080"})
+    Guard(Server(), TOKEN, exposed=True).check_source(named)
+    with pytest.raises(Refusal, match="allowed_hosts"):
+        Guard(Server(allowed_hosts=["prism.example"]), TOKEN, exposed=True).check_source(named)
+    with pytest.raises(ConfigError, match="needs a token"):
+        Guard(Server(), " ", exposed=True)
 
 
 def test_a_port_in_use_is_named(world):

@@ -17,6 +17,8 @@ from openprism.gateway.refusals import Refusal
 MIB = 1 << 20
 _UPLOAD_SECONDS = 60
 _MOST_TOKENS = 131_072
+MOST_MESSAGES = 10_000
+"""A body full of tiny ones would hold up every other request for seconds."""
 MOST_SEATS = 64
 """Only spares the reading of an absurd list. OPENPRISM_MAX_PANEL is the real limit."""
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from openprism.engine.messages import Message, Params, Role, ToolCall, ToolSpec
 from openprism.gateway.answers import Answer, Piece, reasoning_of
-from openprism.gateway.asking import Ask, Shape, image_at, invalid, tool_spec, unsupported
+from openprism.gateway.asking import MOST_MESSAGES, Ask, Shape, image_at, invalid, tool_spec, unsupported
 from openprism.gateway.bodies import Json, dumps
 from openprism.gateway.refusals import Refusal
 
@@ -69,7 +69,7 @@ class _StreamOptions(Shape):
 
 
 class ChatAsk(Ask):
-    messages: list[_Message] = Field(min_length=1, fail_fast=True)
+    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     max_completion_tokens: int | None = None
     frequency_penalty: float | None = None
     n: int | None = Field(default=None, ge=1, le=1)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from openprism.engine.messages import Message, Params, Role, ToolCall, ToolSpec
 from openprism.gateway.answers import Answer, Piece, reasoning_of
-from openprism.gateway.asking import Ask, Shape, image_at, invalid, tool_spec, unsupported
+from openprism.gateway.asking import MOST_MESSAGES, Ask, Shape, image_at, invalid, tool_spec, unsupported
 from openprism.gateway.bodies import Json, dumps
 from openprism.gateway.refusals import Refusal
 
@@ -97,7 +97,7 @@ class _Output(Shape):
 
 
 class MessagesAsk(Ask):
-    messages: list[_Turn] = Field(min_length=1, fail_fast=True)
+    messages: list[_Turn] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     system: str | list[_Block] | None = None
     tools: list[_Tool] | None = None
     tool_choice: _Choice | None = None

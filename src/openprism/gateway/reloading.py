@@ -49,6 +49,8 @@ class Reloader:
         main = self._config_file.absolute() if self._config_file else config.home / "config.yaml"
         folders = {config.yaml.preset_folder if config.yaml else main.parent / "presets", main.parent / "skills"}
         named = {main, config.home / ".env", config.home / "providers.json", *folders}
+        # A home that is not there yet cannot be watched, but its making can.
+        named |= {folder for folder in (config.home, *config.home.parents) if not folder.exists()}
         # Both the link and the file that it points to. Kubernetes swaps the link `..data`.
         spellings = {path.parent.resolve() / path.name for path in (*named, main.parent / "..data")}
         return spellings | {path.resolve() for path in named}, {path.resolve() for path in folders if path.is_dir()}
