@@ -190,8 +190,17 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
     within(world, scenario)
 
 
-def test_all_tools_means_the_built_in_ones(world, major):
-    set_up(world, major)
+def test_a_saved_login_is_used_and_all_tools_means_the_built_in_ones(world, major):
+    keyless = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": world.provider.url}, "models": {"glm-5": {}}}
+    set_up(world, major, {"mock": keyless})
+    if major == 1:
+        login = {"mock": {"type": "api", "key": "made-up-saved-login"}}
+        world.write({".local/share/opencode/auth.json": json.dumps(login)}, world.user_home)
+    else:
+        with users_server(world) as server:
+            login = {"integrationID": "mock", "value": {"type": "key", "key": "made-up-saved-login"}}
+            server.post("/api/credential", json=login).raise_for_status()
+        (world.user_home / "mcp-started").unlink(missing_ok=True)
     world.set(panel_tools="all")
     shell = "bash" if major == 1 else "shell"
 
@@ -200,6 +209,7 @@ def test_all_tools_means_the_built_in_ones(world, major):
         reply, seen, run = await ask(Say(calls=[(shell, command)]), "Done.", dir=world.project)
         assert reply.text == "Done.", reply.error
         assert (world.project / "made.txt").read_text() == "hello\n"
+        assert seen[0].headers["authorization"] == "Bearer made-up-saved-login"
         assert {shell, "edit", "grep"} <= set(seen[0].tools)
         assert not {"question", "task", "subagent", "skill"} & set(seen[0].tools)
         assert any(note.startswith("Warning") for note in run.notes)

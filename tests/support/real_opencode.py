@@ -68,11 +68,12 @@ def users_server(world):
 
 
 def saved_sessions(world):
-    """Rows in every session table of the user's own opencode database."""
+    """Rows of the user's own opencode database that are a session's, or hold the tests' question."""
     database = world.user_home / ".local/share/opencode/opencode.db"
     if not database.exists():
         return 0
     with closing(sqlite3.connect(database)) as rows:
         tables = rows.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'session%'").fetchall()
         assert tables
-        return sum(rows.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in tables)
+        sessions = sum(rows.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in tables)
+        return sessions + sum("Is it safe?" in line for line in rows.iterdump())

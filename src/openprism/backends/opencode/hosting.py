@@ -65,7 +65,7 @@ class Host:
 
     def _outdated(self, link: Link) -> bool:
         """opencode 1 reads its logins once, so a new one needs a new server."""
-        if not self._logins or link.users or link.dialect.major != 1:
+        if not self._logins or link.users or not link.in_memory:
             return False
         return self._logins.state() != self._logins_at_start
 
@@ -172,10 +172,8 @@ class Host:
         self._closed.cancel()
         await asyncio.gather(self._connecting.aclose(), self._relisting.aclose())
         link = self._link
-        # Ending a private opencode 1 ends its calls and its sessions with it.
-        vanishes = link and link.server and link.dialect.major == 1
         try:
-            await self._chores.finish(0 if vanishes else 3)
+            await self._chores.finish(0 if link and link.in_memory else 3)
         finally:
             if link:
                 await link.aclose()

@@ -45,6 +45,8 @@ class Link:
         """It has no password, so it gives its provider keys to anything that can fetch a URL."""
         self.inboxes: dict[str, Inbox] = {}
         self.users = 0
+        self.spares: list[tuple[Ask, str]] = []
+        """Empty sessions, each with the request that made it."""
         self.left_behind: list[Ask] = []
         """Tidying that could not be done because the server had gone."""
         self._client = http.client(self.address)
@@ -54,6 +56,11 @@ class Link:
     @property
     def alive(self) -> bool:
         return self._listening is not None and not self._listening.done()
+
+    @property
+    def in_memory(self) -> bool:
+        """Its sessions and calls end with it."""
+        return self.server is not None and self.dialect is V1
 
     def _lost(self, error: object, *, rejected: bool) -> CallError:
         advice = "Try again." if self.server else "Check that `opencode serve` is running there."

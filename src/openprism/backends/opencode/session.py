@@ -20,6 +20,7 @@ from openprism.engine.secret_files import SECRET_FOLDERS, SECRET_NAMES
 _REQUESTS_WITH_TOOLS = 30
 _LONG_WAIT = 30
 _OWN_RETRIES = 3
+_SPARES = 16
 _TIDY_SECONDS = 10
 _PUT_OFF_SECONDS = 0.25
 _SOUNDS_BUSY = re.compile(r"rate.?limit|too many|slow down|quota|\b429\b", re.IGNORECASE)
@@ -74,12 +75,17 @@ class Session:
         except OSError as error:
             raise CallError("upstream", f"Cannot write to the temporary folder: {error}.", transient=True) from None
 
-    async def _open(self) -> None:
+    async def _create(self) -> str:
         created = await self._link.ask(self._api.create())
-        session = dig(created, "data.id") or created["id"]
+        session: str = dig(created, "data.id") or created["id"]
         if not re.fullmatch(r"[\w-]+", session):
             raise ValueError(session)
-        self._id = session
+        return session
+
+    async def _open(self) -> None:
+        spares, wanted = self._link.spares, self._api.create()
+        at = next((at for at, (made_by, _) in enumerate(spares) if made_by == wanted), None)
+        self._id = session = await self._create() if at is None else spares.pop(at)[1]
         self._link.inboxes[session] = self._inbox
         if self._link.server:
             self._link.server.terms_file(session).write_text(json.dumps(self._terms()), encoding="utf-8")
@@ -187,6 +193,9 @@ class Session:
                     await (self._opening or asyncio.sleep(0))
                 if self._id:
                     await self._remove(self._id)
+                if link.in_memory and len(link.spares) < _SPARES:  # The next run is likely to want the same.
+                    with suppress(CallError, *MALFORMED):
+                        link.spares.append((self._api.create(), await self._create()))
         except TimeoutError:
             if link.server:  # It is stuck, and may still be spending.
                 await link.aclose()
