@@ -7,6 +7,7 @@ import socket
 import httpx
 import pytest
 import respx
+from aiohttp import web
 
 from openprism import ConfigError, Request
 from openprism.config.provider_table import TABLE
@@ -73,6 +74,20 @@ def test_calls_past_max_concurrent_queue(world):
     world.provider.script("glm-5", Say("Yes.", delay=0.05))
     assert world.run(panel="hub/glm-5,hub/glm-5,hub/glm-5,hub/kimi-k3").grade == "full"
     assert world.provider.most_at_once == 1
+
+
+def test_time_in_a_queue_does_not_count_but_gives_a_retry_no_fresh_deadline(world):
+    async def fails_late(request):
+        await asyncio.sleep(0.9)
+        return web.Response(status=500, headers={"retry-after": "0"})
+
+    world.configure(max_concurrent=1)
+    world.set(panel_timeout=1.5)
+    world.provider.script("glm-5", fails_late)
+    world.provider.script("kimi-k3", Say("Yes.", delay=0.4))
+    run = world.run(panel="hub/glm-5,hub/kimi-k3,hub/kimi-k3,hub/qwen3-max")
+    assert [reply.reason for reply in run.panel] == ["timeout", None, None, None]
+    assert len(world.provider.seen("glm-5")) == 2
 
 
 def test_a_server_that_is_not_running_is_named(world):
@@ -184,8 +199,6 @@ def test_each_providers_errors_are_told_apart(world, name, status, body, reason,
 
 def test_the_anthropic_judge_resolves_its_alias_from_the_list(world):
     async def pages(request):
-        from aiohttp import web
-
         first = [
             {"id": "claude-fable-6", "line": "fable"},
             {"id": "claude-opus-9", "line": "opus", "lifecycle": "retired"},

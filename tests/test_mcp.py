@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from aiohttp import web
 
 from tests.support.mcp import Host
 from tests.support.provider import HANG, Fail, Say, judged
@@ -199,8 +200,6 @@ def test_fifty_calls_run_at_once(world):
     async def when_all_have_arrived(request):
         await asyncio.wait_for(arrived.wait(), 30)
         return await reply(request)
-
-    from aiohttp import web
 
     arrived = asyncio.Barrier(150)
 

@@ -49,7 +49,7 @@ class Http:
 
             client_class = HttpxAiohttpClient
         try:
-            return client_class(
+            client = client_class(
                 verify=httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 trust_env=not loopback,
                 timeout=_TIMEOUT,
@@ -58,6 +58,9 @@ class Http:
             )
         except (OSError, ValueError, ImportError) as error:
             raise ConfigError(f"Cannot set up HTTP: {error}. Check SSL_CERT_FILE and the proxy variables.") from error
+        # No API needs cookies, and looking for them is a twentieth of a fusion's CPU.
+        client.cookies.extract_cookies = lambda response: None  # type: ignore[method-assign]
+        return client
 
     async def aclose(self) -> None:
         while self._clients:

@@ -11,7 +11,7 @@ from openprism.backends.listing import Listing
 from openprism.backends.wires.exchange import Exchange
 from openprism.config.loading import Config
 from openprism.config.providers import Provider
-from openprism.engine.backend import Abilities, Call, CallError, Chunk, Model
+from openprism.engine.backend import Abilities, Call, CallError, Chunk, Model, Status
 from openprism.engine.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError, UsageError
@@ -124,7 +124,11 @@ class DirectBackend:
         if (temperature := self._config.providers[name].temperature) and call.params.temperature is None:
             call = replace(call, params=replace(call.params, temperature=temperature))
         gate = self._gates[name]
+        if queued := gate.full():
+            yield Status("queued", queued=True)
         async with gate, aclosing(self._exchanges[name].stream(call)) as chunks:
+            if queued:
+                yield Status("sent")
             try:
                 async for chunk in chunks:
                     yield chunk

@@ -1,6 +1,7 @@
 """One turn of one seat: its retries, output cap, redaction and cost, the same on every backend."""
 
 import asyncio
+import math
 import random
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
@@ -65,6 +66,7 @@ class Caller:
         self._access = access
         self._reader = reader
         self._seconds = 0.0
+        self._paused_with: float | None = None
         self.clock: asyncio.Timeout
         self.meter = Meter()
         self.parts: list[str] = []
@@ -134,8 +136,7 @@ class Caller:
                         context.note(chunk.text)
                         continue
                     if isinstance(chunk, Status):
-                        # A download that is getting on does not use up the time to answer.
-                        self.clock.reschedule(context.now() + context.allowed(self._seconds))
+                        self._adjust_clock(chunk)
                         context.emit(SeatStatus(index, chunk.text))
                         continue
                     working = True
@@ -169,6 +170,15 @@ class Caller:
         finally:
             if not rejected:
                 self._charge(call, usage, whole=end is not None and room >= 0)
+
+    def _adjust_clock(self, status: Status) -> None:
+        """The clock stops in a queue, and starts afresh for as long as a download is getting on."""
+        context = self._context
+        left, self._paused_with = self._paused_with or self._seconds, None
+        if status.queued:
+            left, self._paused_with = math.inf, max(0.001, (self.clock.when() or 0) - context.now())
+        left = context.allowed(left)
+        self.clock.reschedule(context.now() + left if left < math.inf else None)
 
     def _take(self, text: str) -> None:
         if text:

@@ -1,6 +1,6 @@
 """The one seam between the engine and a model."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -106,6 +106,8 @@ class Status(NamedTuple):
     """What the backend is doing before the model can start, such as a download."""
 
     text: str
+    queued: bool = False
+    """The seat's clock stops until the next status."""
 
 
 class Usage(NamedTuple):
@@ -158,7 +160,8 @@ class CallError(OpenPrismError):
 @dataclass(frozen=True, slots=True)
 class Abilities:
     function_calls: bool = False
-    own_tools: bool = False
+    own_tools: Callable[[Access], Access] | None = None
+    """If it has tools of its own: how much of an access it can safely grant."""
     images: bool = False
     caps_output: bool = True
     """`Call.max_tokens` is enforced, which a cost ceiling depends on."""

@@ -61,7 +61,9 @@ class Sitting:
 
     @property
     def offered(self) -> tuple[str, ...]:
-        own = {"all": self._access.everything, "web": self._access.web, "read files": self._access.folder}
+        grant = self._seat.backend.abilities.own_tools
+        access = grant(self._access) if grant else self._access
+        own = {"all": access.everything, "web": access.web, "read files": access.folder}
         return (*self._tools, *(name for name, allowed in own.items() if allowed))
 
     async def run(self, messages: Sequence[Message], seconds: float) -> Reply:

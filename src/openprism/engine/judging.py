@@ -36,10 +36,15 @@ class Writing:
     def _new_splitter(self) -> Splitter:
         # A user who writes of "Panelist A" means their own.
         rename = not any("Panelist " in message.text for message in self._context.conversation)
-        return Splitter(self._emit, self._names, expect_analysis=self._analysed, rename_answer=rename)
+        return Splitter(
+            self._emit_held if self._held else self._context.emit,
+            self._names,
+            expect_analysis=self._analysed,
+            rename_answer=rename,
+        )
 
-    def _emit(self, event: Event) -> None:
-        if not (self._held and isinstance(event, AnswerText)):
+    def _emit_held(self, event: Event) -> None:
+        if not isinstance(event, AnswerText):
             self._context.emit(event)
 
     def begin(self) -> None:

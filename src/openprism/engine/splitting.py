@@ -24,7 +24,8 @@ class Splitter:
         self._emit = emit
         self._names = names
         self._renamer = StreamReplacer(names.in_text if rename_answer else _NO_NAMES)
-        self._state = self._in_opening if expect_analysis else self._in_answer
+        # Unbound, since a cycle would keep the whole run in memory until a collection.
+        self._state = Splitter._in_opening if expect_analysis else Splitter._in_answer
         self._head = ""
         self._opening = ""
         self._read_to = 0
@@ -40,12 +41,12 @@ class Splitter:
         return "".join(self._parts)
 
     def feed(self, text: str) -> None:
-        self._state(text)
+        self._state(self, text)
 
     def finish(self, *, broke_off: bool) -> None:
-        if self._state == self._in_analysis:
+        if self._state == Splitter._in_analysis:
             self._end_unclosed(broke_off)
-        elif self._state == self._in_preamble or (self._state == self._in_opening and not broke_off):
+        elif self._state == Splitter._in_preamble or (self._state == Splitter._in_opening and not broke_off):
             self._in_answer(self._head)
         self._send(self._renamer.flush())
 
@@ -53,13 +54,13 @@ class Splitter:
         self._head += text
         start = "".join(self._head.split())[:32].lower()
         if opening := next((opening for opening in _OPENINGS if start.startswith(opening)), ""):
-            self._opening, self._state = opening, self._in_analysis
+            self._opening, self._state = opening, Splitter._in_analysis
         elif any(opening.startswith(start) for opening in _OPENINGS):
             return
         else:
-            self._state = self._in_preamble
+            self._state = Splitter._in_preamble
         text, self._head = self._head, ""
-        self._state(text)
+        self._state(self, text)
 
     def _in_preamble(self, text: str) -> None:
         """This is the answer, unless it proves to be a few words of introduction to the analysis."""
@@ -68,15 +69,15 @@ class Splitter:
         at = text.find(_LATE_OPENING, 0, room + len(_LATE_OPENING))
         if at >= 0:
             self._in_answer(text[: at + 1])
-            self._opening, self._state, self._head, self._read_to = "<analysis>", self._in_analysis, "", 0
-            self._state(text[at + 1 :])
+            self._opening, self._state, self._head, self._read_to = "<analysis>", Splitter._in_analysis, "", 0
+            self._state(self, text[at + 1 :])
             return
         at = text.rfind("\n")
         at = at if 0 <= at <= room and _LATE_OPENING.startswith(text[at:]) else len(text)
         self._head, self._read_to = text[at:], self._read_to + at
         self._in_answer(text[:at])
         if self._read_to > _LONGEST_PREAMBLE:
-            self._state = self._in_answer
+            self._state = Splitter._in_answer
 
     def _in_analysis(self, text: str) -> None:
         searched = max(0, len(self._head) - 16)
@@ -110,8 +111,8 @@ class Splitter:
             self.whole = KINDS.keys() <= data.keys()
             self._show(self.analysis)
         self._head = ""
-        self._state = self._after_block
-        self._state(rest)
+        self._state = Splitter._after_block
+        self._state(self, rest)
 
     def _after_block(self, text: str) -> None:
         """Drop the white space before the answer, and the line that closes a fenced analysis."""
@@ -120,8 +121,8 @@ class Splitter:
         closing = "```" if self._opening.startswith("```") else ""
         if newline or not closing.startswith(line.rstrip()):
             text, self._head = rest if line.rstrip() == closing else self._head, ""
-            self._state = self._in_answer
-            self._state(text)
+            self._state = Splitter._in_answer
+            self._state(self, text)
 
     def _end_unclosed(self, broke_off: bool) -> None:
         head = self._head

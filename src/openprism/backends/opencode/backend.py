@@ -34,7 +34,7 @@ class OpencodeBackend:
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(own_tools=True, images=True, caps_output=self._guarded)
+        return Abilities(own_tools=self.permitted, images=True, caps_output=self._guarded)
 
     def permitted(self, access: Access) -> Access:
         """As much of `access` as is safe on this server."""

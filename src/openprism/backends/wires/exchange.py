@@ -102,6 +102,7 @@ class Exchange:
                 raise CallError("upstream", message, transient=True, rejected=False) from None
             finally:
                 await response.aclose()
+                del response.stream  # It points back at the response, and would leave both to the collector.
             failure = refusal(provider, response)
             if response.status_code not in (400, 404, 422):
                 raise failure
