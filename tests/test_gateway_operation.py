@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from openprism.backends.gate import ARRIVED, Gate
 from tests.support.gateway import TOKEN, events
 from tests.support.provider import HANG, Fail, Say, judged
-from tests.support.world import KEY, wait_until
+from tests.support.world import KEY, PANEL, wait_until
 
 pytest_plugins = ["tests.support.gateway"]
 DUO = "panel: [hub/glm-5, hub/kimi-k3]"
@@ -251,6 +251,13 @@ def test_a_busy_provider_queues_and_nothing_is_dropped(world, serve, pool):
     provider.script("*", takes_six)
     replies = list(pool.map(lambda _: gateway.post().json(), range(24)))
     assert [(reply["grade"], reply["openprism"]["judge"]["model"]) for reply in replies] == [("full", "hub/gpt-6")] * 24
+
+
+def test_time_in_the_queue_is_not_the_models_time(world):
+    world.configure(max_concurrent=1)
+    world.set(panel_timeout=1)
+    world.provider.script("*", lambda seen: judged() if seen.is_judge else Say("Yes.", delay=0.3))
+    assert world.run(panel=f"{PANEL},{PANEL}").grade == "full"
 
 
 def test_an_older_run_is_admitted_first():

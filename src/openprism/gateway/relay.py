@@ -26,7 +26,7 @@ BODY_LIMIT = 10 * MIB
 _HOLD_SECONDS = 1.5
 """A stream's headers wait this long, so that a panel that fails at once gets a true error status."""
 _PING_SECONDS = 3.0
-_AT_A_TIME = 4
+_AT_A_TIME = 2
 """New requests in each turn of the event loop."""
 _STREAM_HEADERS = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"} | {
     "x-accel-buffering": "no"  # nginx would hold the stream back.
