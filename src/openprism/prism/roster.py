@@ -87,7 +87,7 @@ class Roster:
             "  1. opencode: install it and run `opencode auth login`. Every provider signed in there is used.\n"
             f"  2. A key: export OPENROUTER_API_KEY (or another provider's), "
             f"or put it in {self._config.home / '.env'}\n"
-            "  3. Local: add `--backend local` to run three small models on this machine, with no key." + free
+            "  3. Local: `--backend local` or OPENPRISM_BACKEND=local runs three small models here, with no key." + free
         )
 
     async def seat(self, spec: SeatSpec, venue: Venue, *, remote: bool = False) -> Seat:
