@@ -55,12 +55,13 @@ def worlds():
         yield both
 
 
-def alternately(both, measure, rounds):
+def alternately(both, measure, rounds, pause=0):
     """Each side's results, after one round that warms the caches."""
     results = defaultdict(list)
     for _ in range(rounds + 1):
         for side, world in both.items():
             results[side].append(measure(side, world))
+            time.sleep(pause)
     return {side: values[1:] for side, values in results.items()}
 
 
@@ -150,14 +151,14 @@ def opencode():
         return ask(side, world).seconds
 
     with worlds() as both:
-        report("Whole CLI run through opencode 1, no server running", alternately(both, cold, 3))
+        report("Whole CLI run through opencode 1, no server running", alternately(both, cold, 7))
     with worlds() as both, ExitStack() as stack:
         for side, world in both.items():
             through_opencode(side, world)
         servers = {side: stack.enter_context(host(side, world)) for side, world in both.items()}
-        report(
-            "A warm MCP call through opencode 1, default panel", alternately(both, lambda s, _: called(servers[s]), 15)
-        )
+        # The pause lets each side finish tidying its sessions before the other is timed.
+        results = alternately(both, lambda side, _: called(servers[side]), 31, pause=0.5)
+        report("A warm MCP call through opencode 1, default panel", results)
 
 
 def sizes():
