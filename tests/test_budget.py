@@ -1,8 +1,11 @@
 """`--dry-run` and `--max-cost`."""
 
-import pytest
+import asyncio
 
-from openprism import UsageError
+import pytest
+from aiohttp import web
+
+from openprism import Request, UsageError
 from tests.support.provider import Say, judged
 
 MODELS = ("glm-5", "kimi-k3", "qwen3-max", "gpt-6")
@@ -90,3 +93,48 @@ def test_an_unpriced_seat_is_refused_and_a_free_one_costs_nothing(world):
     run = world.run()
     assert (run.grade, run.cost_usd) == ("full", 0)
     assert {seen.body["max_tokens"] for seen in world.provider.requests} == {16000}
+
+
+@pytest.mark.parametrize("long_lived", [False, True])
+def test_a_connection_lost_before_any_reply_counts_as_spent(priced, long_lived):
+    async def lost(request):
+        request.transport.abort()
+        return web.Response()
+
+    async def go():
+        async with priced.prism(long_lived=long_lived) as prism:
+            return await prism.run(Request("q", max_cost=0.2))
+
+    priced.provider.script("*", greedy())
+    priced.provider.script("glm-5", lost)
+    assert asyncio.run(go()).cost_usd is None
+    assert billed(priced.provider) <= 0.2
+
+
+def test_a_judge_keeps_enough_for_a_second_try(priced):
+    priced.provider.script("gpt-6", Say("<analysis>", then="drop"), judged())
+    run = priced.run(max_cost=0.15)
+    assert (run.status, run.judge.model) == ("answered", "hub/gpt-6")
+
+
+def test_answers_too_dear_to_judge_whole_are_shortened_openly(priced):
+    def chinese(seen):
+        cap = seen.body["max_tokens"]
+        return Say("字" * (cap * 7 // 5), usage={"prompt_tokens": 200, "completion_tokens": cap})
+
+    priced.provider.script("*", chinese)
+    priced.provider.script("gpt-6", judged())
+    run = priced.run(max_cost=0.8)
+    assert run.judge.model == "hub/gpt-6"
+    assert any("to fit the cost ceiling" in note for note in run.notes)
+
+
+def test_a_ceiling_waits_for_a_slow_catalogue(world):
+    async def slow(request):
+        await asyncio.sleep(2)
+        models = {name: {"cost": {"input": 1, "output": 1}} for name in MODELS}
+        return web.json_response({"hub": {"api": world.provider.url, "models": models}})
+
+    world.provider.routes["/api.json"] = slow
+    world.set(catalogue=f"{world.provider.origin}/api.json", panel=None)
+    assert world.run(max_cost=1).cost_usd == pytest.approx(0.0005)

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,7 +68,7 @@ def test_exit_codes_and_the_grade_on_failures(world):
         (["q", "--max-cost", "nan"], "US dollars"),
         (["--bakeoff", "hub/glm-5", "q"], "question is empty"),
         (["q", "-f", "missing.txt"], "Cannot read missing.txt"),
-        (["q", "--dir", "missing"], "not a folder"),
+        (["q", "--dir", "~nobody9/missing"], "not a folder"),
         (["q", "-c"], "No run has been answered in"),
         (["q", "--apply"], "--verify"),
     ],
@@ -154,3 +155,10 @@ def test_a_piped_run_imports_nothing_heavy(world):
     )
     assert done.stdout.startswith("The fused answer.")
     assert not {"rich", "mcp", "yaml", "starlette", "torch", "aiohttp", "trafilatura"} & set(done.stdout.split())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_stdout_is_named_and_the_answer_is_saved(world):
+    with Path("/dev/full").open("w") as full, world.start("q", stdout=full) as process:
+        assert "No space left on device. See `openprism show" in process.stderr.read()
+    assert (process.returncode, world.cli("show", "last").stdout) == (1, "The fused answer.\n")

@@ -65,6 +65,7 @@ def test_a_providers_file_reads_the_same_however_it_was_saved(world):
         (".env", "OPENPRISM_MAX_PANEL=many", "OPENPRISM_MAX_PANEL=many in"),
         (".env", "OPENPRISM_PANEL_TIMEOUT=-1", "greater than 0"),
         ("providers.json", f'{{\n"hub": {{"api_key": "{KEY}",}}}}', "line 2: not valid JSON"),
+        ("providers.json", '{"hub": {"base_url": "http://127.0.0.300/v1"}}', "starts with http"),
         ("providers.json", "[]", "must map names to providers"),
         ("providers.json", '{"hub": {}, "hub": {}}', '"hub" twice'),
         ("providers.json", '{"hub": {}}', 'add "base_url"'),
@@ -105,3 +106,10 @@ def test_the_example_files_load_and_no_key_shows_in_a_repr(world):
     config = load_config(world.env | {"WORK_API_KEY": KEY, "OPENPRISM_TOKEN": KEY})
     assert config.warnings == ()
     assert KEY not in repr(config)
+
+
+def test_an_entry_that_borrows_a_key_variable_keeps_that_keys_address(world):
+    world.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": world.provider.url, "XAI_BASE_URL": world.provider.url}
+    world.configure({"openai": {"max_concurrent": 2}, "xai": {"api_key": "xai-for-the-maker"}})
+    providers = load_config(world.env).providers
+    assert (providers["openai"].base_url, providers["xai"].base_url) == (world.provider.url, "https://api.x.ai/v1")

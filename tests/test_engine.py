@@ -249,3 +249,17 @@ def test_a_model_that_only_reasons_for_a_long_time_is_not_taken_for_dead(world):
     seen = []
     assert world.run(listener=seen.append).panel[0].text == "Yes."
     assert sum(isinstance(event, events.SeatText) and event.thinking for event in seen) > 20
+
+
+@pytest.mark.parametrize("then", ["drops", "lingers"])
+def test_a_finished_answer_is_kept_whatever_its_connection_does_next(world, then):
+    async def no_done(request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b'data: {"choices": [{"delta": {"content": "Whole."}, "finish_reason": "stop"}]}\n\n')
+        await asyncio.sleep(0.05 if then == "drops" else 3600)
+        request.transport.abort()
+        return response
+
+    world.provider.script("glm-5", no_done)
+    assert (world.run().grade, len(world.provider.seen("glm-5"))) == ("full", 1)

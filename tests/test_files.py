@@ -54,6 +54,7 @@ def test_a_folder_is_read_as_git_sees_it_and_what_is_left_out_is_named(world, tm
     (world.project / "src/link.txt").symlink_to(tmp_path / "outside.txt")
     (world.project / "src/loop").symlink_to(world.project / "src")
     os.mkfifo(world.project / "src/pipe")
+    (world.project / "src/deep/.gitignore").symlink_to(world.project / "src/pipe")
     notes = " ".join(world.run(files=["src"]).notes)
     assert attached(world.provider.requests[0]) == ["src/.gitignore", "src/a.py", "src/deep/build/b.py", "src/keep.log"]
     assert all("hunter2" not in seen.text for seen in world.provider.requests)

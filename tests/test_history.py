@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.provider import HANG, judged
+from tests.support.provider import HANG, Fail, judged
 from tests.support.world import ROOT, wait_until
 
 FIXTURE = ROOT / "tests" / "fixtures"
@@ -136,3 +136,23 @@ def test_a_history_of_format_1_opens_whole(world):
     assert world.json("And then?", "--continue-from", "last")["status"] == "answered"
     assert "mounted over NFS" in world.provider.requests[0].text
     assert "data:image/png" in str(world.provider.requests[0].body)
+
+
+def test_a_rejudge_keeps_its_presets_judge_and_floor(world):
+    preset = "mode: self-ensemble\npanel: [hub/glm-5, hub/glm-5]\njudge: {model: hub/grok-5, system: Be terse.}"
+    world.write({"presets/twice.yaml": preset}, world.home)
+    world.set(strict=1)
+    run = world.run(rejudge=world.run(panel="twice").id)
+    assert (run.status, run.grade, run.judge.model) == ("answered", "full", "hub/grok-5")
+    assert "Be terse." in world.provider.requests[-1].text
+
+
+def test_only_a_kept_and_judged_run_is_continued(world):
+    world.run()
+    world.provider.script("*", lambda seen: Fail(401) if seen.is_judge else None)
+    world.run()
+    world.provider.requests.clear()
+    assert "openprism rejudge" in world.cli("-c", "More").stderr
+    world.set(history=0)
+    assert "OPENPRISM_HISTORY is off" in world.cli("-c", "More").stderr
+    assert not world.provider.requests

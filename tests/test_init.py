@@ -278,7 +278,7 @@ def test_launching_from_git(world, flags, source):
     ("flags", "message"),
     [
         ("--host emacs", "Choose one of: claude-code"),
-        ("--backend cloud", "'opencode', 'direct' or 'local'"),
+        ("--backend cloud", "opencode, direct, local"),
         (f"--judge-model {KEY}", "needs a name"),
         ("--print --write", "Keep one"),
         ("--local --git", "cannot go with"),

@@ -194,3 +194,20 @@ def test_a_bakeoff_without_two_answers_or_two_verdicts_names_no_winner(world):
     assert (run.status, run.winner, run.judge) == ("unjudged", None, None)
     with pytest.raises(UsageError, match="exactly two"):
         world.run(mode="bakeoff")
+
+
+def test_a_preamble_is_not_taken_for_the_answer(world):
+    world.provider.script("gpt-6", Say("Let me compare.\n" + judged()[:60], finish="length"))
+    assert world.run().judge.model == "hub/kimi-k3"
+    world.provider.script("gpt-6", "It is 42.\n" + judged(""))
+    run = world.run()
+    assert run.answer == "It is 42."
+    assert any("nothing after its analysis" in note for note in run.notes)
+
+
+def test_a_judge_too_small_for_the_input_is_reported_before_spending(world):
+    world.configure(models=[{"id": "gpt-6", "context": 4000}])
+    with pytest.raises(UsageError, match="hub/gpt-6 cannot take this bake-off"):
+        world.run("word " * 8000, mode="bakeoff", panel="hub/glm-5,hub/kimi-k3")
+    assert "hub/gpt-6 cannot judge this" in world.cli("--dry-run", stdin="word " * 8000).stderr
+    assert not world.provider.requests

@@ -159,6 +159,8 @@ def test_a_thread_survives_a_restart_and_a_change_of_host(world):
     with Host(world) as host:
         assert "Answer from kimi-k3." in host.call("code", run_id=first["id"][:6], panelist=2)[0]
         assert "Judge: hub/grok-5" in host.call("research", run_id="last", rejudge=True, judge="hub/grok-5")[0]
+        assert "run_id alone" in host.call("research", run_id="last", rejudge=True, page=2)[0]
+        assert "continue_from" in host.call("research", run_id="last", question="Something new")[0]
         assert len(world.provider.requests) == 5
         host.call("research", question="Expand the second", continue_from=first["id"])
     for request in world.provider.requests[5:]:

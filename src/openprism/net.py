@@ -67,6 +67,17 @@ class Http:
             await self._clients.popitem()[1].aclose()
 
 
+def never_sent(error: Exception) -> bool:
+    """No connection was made, so the server cannot have started work."""
+    cause = type(error.__cause__)
+    # The aiohttp transport calls a connection that was lost later a ConnectError too.
+    if isinstance(error, httpx.ConnectError) and cause.__module__.startswith("aiohttp"):
+        return any(base.__name__ == "ClientConnectorError" for base in cause.__mro__)
+    return isinstance(
+        error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError | httpx.InvalidURL | ConfigError
+    )
+
+
 class Capped(httpx.AsyncByteStream):
     """A response body that raises `httpx.ReadError` rather than grow without end."""
 

@@ -26,7 +26,7 @@ class Catalogue:
     def __init__(self, url: str, folder: Path, http: Http) -> None:
         self._url = url if url.startswith(("http://", "https://")) else None
         self._file = folder / "catalogue.json"
-        self._tried = folder / "catalogue-tried.json"
+        self._slow = folder / "catalogue-was-slow.json"
         self._http = http
         self._index: dict[str, Any] | None = None
         self._fresh_until = 0.0
@@ -44,28 +44,30 @@ class Catalogue:
             self._fresh_until = time.monotonic() + disk_cache.DAY - age
         if time.monotonic() > self._fresh_until:
             self._fresh_until = time.monotonic() + _RETRY_AFTER
-            if disk_cache.read(self._tried)[1] > _RETRY_AFTER:
-                self._fetching = asyncio.create_task(self._fetch(self._url))
+            self._fetching = asyncio.create_task(self._fetch(self._url))
         if provider.name not in self._parsed:
             self._parsed[provider.name] = _models_of(self._index, provider)
         return self._parsed[provider.name]
 
-    async def settle(self, providers: Iterable[Provider]) -> None:
-        """Give a first fetch a moment to arrive."""
+    async def settle(self, providers: Iterable[Provider], *, priced: bool) -> None:
+        """Give a first fetch a moment to arrive, or with `priced`, when the run depends on it, as long as it needs."""
         for provider in providers:
             self.of(provider)
-        if self._fetching and not self._index:
-            done, _ = await asyncio.wait([self._fetching], timeout=_PATIENCE)
-            if not done:
-                disk_cache.write(self._tried, "slow")
+        if not self._fetching or self._fetching.done() or self._index:
+            return
+        if priced:
+            await asyncio.wait([self._fetching])
+        elif disk_cache.read(self._slow)[1] > _RETRY_AFTER:
+            await asyncio.wait([self._fetching], timeout=_PATIENCE)
+            if not self._fetching.done():
+                disk_cache.write(self._slow, True)
 
     async def _fetch(self, url: str) -> None:
         try:
-            async with asyncio.timeout(30):
+            async with asyncio.timeout(15):
                 response = (await self._http.client(url).get(url, follow_redirects=True)).raise_for_status()
             self._index = await asyncio.to_thread(_slimmed, response.content)
         except (httpx.HTTPError, ConfigError, TimeoutError, ValueError, AttributeError, KeyError, TypeError):
-            disk_cache.write(self._tried, "failed")
             return
         disk_cache.write(self._file, self._index)
         self._parsed = {}

@@ -41,11 +41,11 @@ class DirectBackend:
             self._listings[provider.name] = Listing(provider, self._config.cache_folder, self._http)
         return self._listings[provider.name]
 
-    async def learn(self, providers: Iterable[Provider]) -> None:
+    async def learn(self, providers: Iterable[Provider], *, priced: bool = False) -> None:
         """Bring what is known of these providers' models up to date, within a few seconds."""
         usable = [provider for provider in providers if not provider.problem]
         await asyncio.gather(
-            self._catalogue.settle(usable),
+            self._catalogue.settle(usable, priced=priced),
             *(self.listing(provider).refresh() for provider in usable if provider.models is None),
         )
 

@@ -89,3 +89,6 @@ def dispatch(arguments: list[str]) -> None:
     except OpenPrismError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"Error: {error}. Check the disk's space, and the path's permissions.")
+        sys.exit(1)

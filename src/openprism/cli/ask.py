@@ -101,7 +101,7 @@ def ask(
     if apply and run:
         from openprism.cli.applying import apply_run
 
-        apply_run(run, folder or Path.cwd())
+        apply_run(run, (folder or Path.cwd()).expanduser())
 
 
 def rejudge(

@@ -5,7 +5,7 @@ import sys
 from openprism.cli.output import safe, say, show, show_json
 from openprism.engine import events
 from openprism.engine.results import Run
-from openprism.engine.summary import drafts, footer, grade_line, progress_line
+from openprism.engine.summary import footer, grade_line, progress_line, unjudged_text
 
 
 class PlainView:
@@ -73,7 +73,7 @@ class PlainView:
     def _finish(self, run: Run) -> None:
         # Answers that were paid for are shown even when nothing will judge them.
         if run.status == "interrupted" and not self._answering and any(reply.ok for reply in run.panel):
-            self(events.AnswerText(f"UNJUDGED: {run.error}\n\n{drafts(run.panel)}"))
+            self(events.AnswerText(unjudged_text(run.error, run.panel)))
         if self._answering:
             self._end_answer()
         if self.as_json:

@@ -1,6 +1,7 @@
 """Running one request from the command line, with the view that suits where its output goes."""
 
 import asyncio
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from openprism.engine.events import AnswerText, Event
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.summary import plan_lines
+from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 
 EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
@@ -38,8 +40,14 @@ def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None
             from openprism.cli.live import LiveView
 
             view = LiveView(as_json)
+        output = _Output(view)
         with _enter_key(live) as hurry:
-            return await prism.run(plan, _Output(view), hurry)
+            run = await prism.run(plan, output, hurry)
+        if output.unwritten:
+            raise OpenPrismError(
+                f"Cannot write the answer: {output.unwritten.strerror}. See `openprism show {run.id}`."
+            )
+        return run
 
     run = run_async(work)
     if run and (code := EXIT_CODES.get(run.status, 1)):
@@ -54,12 +62,13 @@ class _Output:
         self._view = view
         self._task = asyncio.current_task()
         self._flushing = False
+        self.unwritten: OSError | None = None
 
     def __call__(self, event: Event) -> None:
         try:
             self._view(event)
-        except OSError:
-            self._reader_left()
+        except OSError as error:
+            self._lost(error)
         if not self._flushing and isinstance(event, AnswerText):
             self._flushing = True
             asyncio.get_running_loop().call_soon(self._flush)
@@ -68,12 +77,14 @@ class _Output:
         self._flushing = False
         try:
             sys.stdout.flush()
-        except OSError:
-            self._reader_left()
+        except OSError as error:
+            self._lost(error)
 
-    def _reader_left(self) -> None:
+    def _lost(self, error: OSError) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if self._task and not self._task.cancelling():
+        if error.errno in (errno.ENOSPC, errno.EFBIG):  # Someone still wants the answer, so the run goes on.
+            self.unwritten = error
+        elif self._task and not self._task.cancelling():
             self._task.cancel()
 
 

@@ -1,5 +1,7 @@
 """A provider that can be called directly, and those that come from key variables alone."""
 
+import ipaddress
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,6 +51,9 @@ def clean_url(url: str, where: str, *, versioned: bool = False) -> str:
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+        if re.fullmatch(r"[\d.]+", host := parts.hostname or ""):
+            ipaddress.ip_address(host)
+        host.encode("idna")
     except ValueError:
         valid = False
     if not valid or " " in parts.netloc:
@@ -72,15 +77,19 @@ def key_from_env(row: Habits, env: Mapping[str, str]) -> str | None:
     return next((name for name in row.key_variables if name in env), None)
 
 
+def url_from_env(row: Habits, env: Mapping[str, str]) -> str:
+    """Where the key in this provider's variable belongs. One meant for a proxy must not go to the maker instead."""
+    variable = f"{row.name.upper()}_BASE_URL"
+    return clean_url(env.get(variable, row.base_url), variable, versioned=row.wire == "anthropic")
+
+
 def providers_from_env(env: Mapping[str, str], own: Mapping[str, str]) -> Iterator[Provider]:
     """`own` is the part of `env` that OpenPrism's `.env` sets."""
     for row in TABLE:
         if variable := key_from_env(row, env):
-            # A key meant for a proxy must not go to the maker's own address instead.
-            url_variable = f"{row.name.upper()}_BASE_URL"
             url, problem = row.base_url, key_problem(env[variable], variable)
             try:
-                url = clean_url(env.get(url_variable, url), url_variable, versioned=row.wire == "anthropic")
+                url = url_from_env(row, env)
             except ConfigError as error:
                 problem = str(error)
             ambient = variable not in own and row.name != "alibaba"

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from openprism.config.paths import read_text
 from openprism.config.provider_table import BY_NAME, habits_of
-from openprism.config.providers import Provider, clean_url, key_from_env, key_problem
+from openprism.config.providers import Provider, clean_url, key_from_env, key_problem, url_from_env
 from openprism.engine.families import declared_family
 from openprism.errors import ConfigError
 
@@ -78,12 +78,14 @@ def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *
     entry = _validated(raw, where)
     key, problem = entry.get("api_key") or None, None
     known = BY_NAME.get(name.lower())
-    if "base_url" not in entry:
-        if not (known and known.base_url):
-            raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
-        if not key and known.key_variables:
-            key = f"env:{key_from_env(known, env) or known.key_variables[0]}"
-    url = clean_url(entry.get("base_url", known.base_url if known else ""), f"{where}: base_url")
+    if "base_url" in entry:
+        url = clean_url(entry["base_url"], f"{where}: base_url")
+    elif known and known.base_url:
+        usual = [f"env:{variable}" for variable in (key_from_env(known, env), *known.key_variables) if variable]
+        key = key or next(iter(usual), None)
+        url = url_from_env(known, env) if key in usual else known.base_url
+    else:
+        raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
     habits = habits_of(name, url)
     habits = habits._replace(wire=entry.get("api", habits.wire))
     url = clean_url(url, where, versioned=versioned or habits.wire == "anthropic")

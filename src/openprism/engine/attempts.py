@@ -114,9 +114,12 @@ class Caller:
             # Some servers refuse a cap that, with the input, passes the window.
             cap = min(cap, max(SMALLEST_ANSWER, (model.context - size) // 2, model.context - size * 3 // 2))
         if self._purse:
-            if self._index is not None and model.output_price and self._context.cap:
-                cap = min(cap, self._context.cap)
-            cap = self._purse.affordable(model, most_tokens(messages, specs), cap)
+            size = most_tokens(messages, specs)
+            if model.output_price and (planned := self._context.cap):
+                # A judge may use what the panel left, but keeps half of it for a retry or a stand-in.
+                spare = 0 if self._index is not None else self._purse.buys(model, size, share=0.5)
+                cap = min(cap, max(planned, spare))
+            cap = self._purse.affordable(model, size, cap)
         return cap
 
     async def _attempt(self, call: Call) -> None:

@@ -57,7 +57,7 @@ async def bake_off(context: Context) -> Run:
 async def _compare(context: Context, brief: Brief, purse: Purse | None) -> _Verdict | None:
     seat = context.plan.judge
     assert seat
-    reply = await Writing(context, seat, brief.names, analysed=False, held=True).run(brief.messages(seat), purse)
+    reply = await Writing(context, seat, brief.names, analysed=False, held=True).run(brief.messages(seat, purse), purse)
     if not reply.ok:
         context.note(f"The judge, {seat.ref}, failed ({reply.reason}): {reply.error}")
         return None

@@ -7,11 +7,12 @@ from string import ascii_uppercase
 
 from openprism.engine.analysis import Names
 from openprism.engine.backend import Seat
+from openprism.engine.budget import JUDGE_PROMPT, SMALLEST_ANSWER, Purse
 from openprism.engine.context import Context
 from openprism.engine.messages import Message
 from openprism.engine.prompting import appended, fence, prompt, verify_instructions, with_system, without_tool_turns
 from openprism.engine.results import Reply
-from openprism.engine.tokens import likely_tokens, text_tokens
+from openprism.engine.tokens import likely_tokens, most_tokens, text_tokens
 
 _INSTRUCTION_TOKENS = 1200
 
@@ -49,9 +50,9 @@ class Brief:
         request = self._context.plan.request
         return not (seat.model.tiny or request.client_tools or seat.params.response_format or request.mode == "bakeoff")
 
-    def messages(self, seat: Seat) -> tuple[Message, ...]:
+    def messages(self, seat: Seat, purse: Purse | None = None) -> tuple[Message, ...]:
         plan = self._context.plan
-        texts = self._fitted(seat)
+        texts = self._fitted(seat, purse)
         if seat.model.tiny and plan.request.mode != "bakeoff":
             blocks = [fence(f"Draft {letter}", texts[letter], self._marker) for letter in self.answers]
             closing = f"Now give the one correct answer to: {plan.question[:300]}"
@@ -86,7 +87,7 @@ class Brief:
         if reply.truncated:
             facts.append("cut off (truncated) at its output limit")
         if len(text) < len(reply.text):
-            facts.append("cut off here to fit your window")
+            facts.append("cut off here for want of room")
         check = reply.check
         if check:
             changed = ", ".join(file.path for file in check.files if file.replaces) or "none"
@@ -101,11 +102,21 @@ class Brief:
             block += "\n" + fence(f"the end of the command's output for {letter}", check.output, self._marker)
         return block
 
-    def _fitted(self, seat: Seat) -> dict[str, str]:
+    def _affordable(self, seat: Seat, purse: Purse | None) -> int | None:
+        """Tokens of answers that the judge's money covers, beside the rest of its prompt and a short reply."""
+        if not (purse and seat.model.input_price):
+            return None
+        rest = most_tokens(self._context.conversation) + JUDGE_PROMPT
+        left = purse.usd - (seat.model.cost(rest, max(SMALLEST_ANSWER, (self._context.cap or 0) // 2)) or 0)
+        answers = [Message("user", reply.text) for reply in self.answers.values()]
+        return int(likely_tokens(answers) * left * 1e6 / seat.model.input_price / most_tokens(answers))
+
+    def _fitted(self, seat: Seat, purse: Purse | None) -> dict[str, str]:
         """Short answers stay whole, and the long ones share what room is left."""
         texts = {letter: reply.text for letter, reply in self.answers.items()}
-        room = self.room(seat)
-        if room is None or room <= 0:
+        limits = {"the window of": self.room(seat), "the cost ceiling for": self._affordable(seat, purse)}
+        room, limit = min(((room, limit) for limit, room in limits.items() if room is not None), default=(0, ""))
+        if room <= 0:
             return texts
         for done, letter in enumerate(sorted(texts, key=lambda letter: text_tokens(texts[letter]))):
             size, share = text_tokens(texts[letter]), room // (len(texts) - done)
@@ -113,7 +124,7 @@ class Brief:
                 texts[letter] = texts[letter][: len(texts[letter]) * share // size]
                 self._context.note(
                     f"The answer of {self.answers[letter].model} was shortened to {share * 100 // size}% "
-                    f"to fit the window of the judge, {seat.ref}."
+                    f"to fit {limit} the judge, {seat.ref}."
                 )
             room -= min(size, share)
         return texts

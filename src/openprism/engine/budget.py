@@ -1,22 +1,25 @@
 """What a run may cost, and the ceiling that it is kept under."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from openprism.engine.backend import CallError, Model, Seat
 from openprism.engine.families import distinct
+from openprism.engine.fitting import input_size, reachable
 from openprism.engine.messages import Message
 from openprism.engine.prompting import new_marker, panel_messages, with_material
 from openprism.engine.request import Plan
 from openprism.engine.results import Grade
-from openprism.engine.tokens import likely_tokens, most_tokens, text_tokens
+from openprism.engine.tokens import most_tokens, text_tokens
 from openprism.errors import UsageError
 
 MAX_TOOL_TURNS = 6
 SMALLEST_ANSWER = 256
 """Tokens. A cap below this would pay for an answer too short to use."""
 _SHORT_ANSWER = 300
-_JUDGE_PROMPT = 1500
+JUDGE_PROMPT = 1500
+"""Tokens of a judge's instructions, by the count that errs high."""
 
 
 class Purse:
@@ -25,11 +28,15 @@ class Purse:
     def __init__(self, usd: float) -> None:
         self.usd = usd
 
+    def buys(self, model: Model, input_tokens: int, *, share: float = 1) -> int:
+        """Output tokens, after paying for the input out of this share of the purse."""
+        left = self.usd * share - _cost(model, input_tokens, 0)
+        return int(left * 1e6 / model.output_price + 1e-6) if model.output_price else sys.maxsize * (left > -1e-12)
+
     def affordable(self, model: Model, input_tokens: int, wanted: int) -> int:
         """The largest output cap, up to `wanted`, whose worst case this purse covers."""
-        left = self.usd - _cost(model, input_tokens, 0)
-        cap = min(wanted, int(left * 1e6 / model.output_price + 1e-6)) if model.output_price else wanted
-        if left < -1e-12 or cap < min(wanted, SMALLEST_ANSWER):
+        cap = min(wanted, self.buys(model, input_tokens))
+        if cap < min(wanted, SMALLEST_ANSWER):
             raise CallError("cut", "Another call could pass the cost ceiling. Raise --max-cost.")
         return cap
 
@@ -55,16 +62,14 @@ def output_cap(plan: Plan, seat: Seat) -> int:
 
 
 def estimate(plan: Plan) -> Estimate:
-    conversation = with_material(plan.messages, plan.material, plan.images, new_marker())
-    size = likely_tokens(panel_messages(plan, plan.panel[0], conversation, False) if plan.panel else conversation)
-    fitting = (seat.model.family for seat in plan.panel if size < (seat.model.context or size + 1))
-    reachable = [reply.family for reply in plan.answers if reply.ok] or list(fitting)
-    families = distinct(reachable)
-    everyone = len(reachable) == len(plan.answers or plan.panel)
+    size = max((input_size(plan, seat) for _, seat in paid_seats(plan)), default=0)
+    able = reachable(plan)
+    families = distinct(able)
+    everyone = len(able) == len(plan.answers or plan.panel)
     unpriced = _unpriced(plan)
     cap = max((output_cap(plan, seat) for _, seat in paid_seats(plan)), default=plan.max_tokens)
     if plan.max_cost is not None:
-        cap = min(cap, share_out(plan, conversation)[0])
+        cap = min(cap, share_out(plan, with_material(plan.messages, plan.material, plan.images, new_marker()))[0])
     return Estimate(
         families,
         "stop" if len(families) < plan.floor else "full" if everyone else "degraded",
@@ -134,7 +139,7 @@ def _costs(plan: Plan, input_tokens: int, cap: int) -> list[float]:
         return [*costs, 0.0]
     # The judge's purse is checked against a count that errs high, so the answers are allowed half as much again.
     answers = sum(written for _, written in panel) + sum(text_tokens(reply.text) for reply in plan.answers)
-    read = input_tokens + _JUDGE_PROMPT + answers * 3 // 2
+    read = input_tokens + JUDGE_PROMPT + answers * 3 // 2
     # A bake-off is judged in both orders, and a solution that fails its check gets one repair.
     calls = 2 if plan.request.mode == "bakeoff" or plan.verifier else 1
     return [*costs, calls * _cost(plan.judge.model, read, min(cap, output_cap(plan, plan.judge)))]

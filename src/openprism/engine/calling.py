@@ -74,7 +74,7 @@ class Sitting:
                 await self._converse(self._visible(messages))
         except TimeoutError:
             earlier = f" Its last error: {self._caller.last_error}" if self._caller.last_error else ""
-            advice = "Raise OPENPRISM_PANEL_TIMEOUT or choose a quicker model."
+            advice = "Raise OPENPRISM_PANEL_TIMEOUT (or a timeout that config.yaml sets), or choose a quicker model."
             return self._reply("timeout", f"No whole answer within {seconds:.3g} s. {advice}{earlier}")
         except CallError as error:
             return self._reply(error.reason, str(error))

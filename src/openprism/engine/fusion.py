@@ -10,6 +10,7 @@ from openprism.engine.budget import output_cap, share_out
 from openprism.engine.context import Context
 from openprism.engine.events import AnswerText, Finished, Graded, Listener, Started
 from openprism.engine.families import distinct, grade
+from openprism.engine.fitting import reachable
 from openprism.engine.judging import Writing, judge, unjudged
 from openprism.engine.messages import Material
 from openprism.engine.panel import Panel
@@ -18,7 +19,6 @@ from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan, Source
 from openprism.engine.results import Run
 from openprism.engine.summary import drafts, failure_line
-from openprism.engine.tokens import likely_tokens
 from openprism.engine.verifying import judge_and_verify
 from openprism.errors import OpenPrismError, UsageError
 
@@ -90,15 +90,12 @@ async def _stages(context: Context, hurry: asyncio.Event | None) -> Run:
 
 def _refusal_before_spending(context: Context) -> Run | None:
     plan = context.plan
-    size = likely_tokens(context.conversation)
-    fitting = [seat for seat in plan.panel if size < (seat.model.context or size + 1)]
-    reachable = distinct(seat.model.family for seat in fitting)
-    if not plan.strict or len(reachable) >= plan.floor:
+    if not plan.strict or len(families := distinct(able := reachable(plan))) >= plan.floor:
         return None
-    fit = "" if len(fitting) == len(plan.panel) else " whose windows fit the input"
+    fit = "" if len(able) == len(plan.panel) else " whose windows fit the input"
     error = (
-        f"Strict mode needs {plan.floor} families, and this panel has {len(reachable)}{fit} "
-        f"({', '.join(reachable) or 'none'}). Nothing was spent. {_STRICT_ADVICE}"
+        f"Strict mode needs {plan.floor} families, and this panel has {len(families)}{fit} "
+        f"({', '.join(families) or 'none'}). Nothing was spent. {_STRICT_ADVICE}"
     )
     context.panel = [replace(reply, reason="cut", error="Not called: the run was refused.") for reply in context.panel]
     return context.run(status="refused", error=error)

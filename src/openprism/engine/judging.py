@@ -17,7 +17,7 @@ from openprism.engine.prompting import prompt, with_system
 from openprism.engine.results import Reply, Run
 from openprism.engine.seating import strength
 from openprism.engine.splitting import Splitter
-from openprism.engine.summary import drafts
+from openprism.engine.summary import unjudged_text
 
 
 class Writing:
@@ -72,7 +72,9 @@ class Writing:
         if reply.ok or self.committed:
             self.split.finish(broke_off=reply.truncated or not reply.ok)
         self.end = sitting.end
-        if reply.ok and not self.split.answer and not self.end.tool_calls:
+        # A few words that end at the analysis are an answer only if the judge chose to stop there.
+        unanswered = not self.split.answer or (self.split.only_preamble and reply.truncated)
+        if reply.ok and unanswered and not self.end.tool_calls:
             advice = "Raise OPENPRISM_MAX_TOKENS." if reply.truncated else "Try another judge."
             reply = replace(reply, ok=False, reason="empty", error=f"It wrote an analysis but no answer. {advice}")
         self.reply = reply
@@ -91,6 +93,10 @@ class Writing:
                 else "The judge gave no usable analysis"
             )
             context.note(f"{what}; its answer is unaffected.")
+        if self.split.only_preamble:
+            context.note(
+                "The judge wrote nothing after its analysis, so this may not be a whole answer. Try `rejudge`."
+            )
         calls = tuple(replace(call, arguments=context.redactor.text(call.arguments)) for call in self.end.tool_calls)
         return context.run(
             status="answered",
@@ -128,7 +134,8 @@ async def judge(context: Context, brief: Brief, *, held: bool = False) -> Writin
 
 async def _try(context: Context, brief: Brief, seat: Seat, held: bool) -> Writing:
     writing = Writing(context, seat, brief.names, analysed=brief.expects_analysis(seat), held=held)
-    await writing.run(brief.messages(seat), context.judge_purse())
+    purse = context.judge_purse()
+    await writing.run(brief.messages(seat, purse), purse)
     return writing
 
 
@@ -148,7 +155,7 @@ def _stand_ins(context: Context) -> list[Seat]:
 
 def unjudged(context: Context, error: str = "No judge finished, so these are the panel's own answers.") -> Run:
     """The paid answers, marked so that nobody takes them for a verdict."""
-    answer = f"UNJUDGED: {error}\n\n{drafts(context.panel)}"
+    answer = unjudged_text(error, context.panel)
     context.emit(AnswerText(answer))
     verified = False if context.plan.verifier else None
     return context.run(status="unjudged", answer=answer, error=error, verified=verified)

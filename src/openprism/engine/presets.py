@@ -66,6 +66,10 @@ class Preset:
     priority: int = 0
     origin: Literal["built-in", "preset", "skill"] = "preset"
 
+    def floor(self, families: int) -> int:
+        """One model, or samples of one, is a choice and not a shortfall."""
+        return families if self.mode == "fusion" else 1
+
 
 BUILT_IN = (
     Preset("research", "Four strong models of different makers", size=4, origin="built-in"),

@@ -15,6 +15,7 @@ class Replacements:
     def __init__(self, mapping: Mapping[str, str], *, whole_words: bool = False) -> None:
         self._mapping = mapping
         longest_first = "|".join(map(re.escape, sorted(mapping, key=len, reverse=True))) or "(?!)"
+        self._anywhere = re.compile(longest_first)
         self._pattern = re.compile(f"(?:{longest_first})" + r"\b" * whole_words)
         self._prefixes = {old[:end] for old in mapping for end in range(1, len(old) + whole_words)}
         self._initials = {old[0] for old in mapping}
@@ -40,9 +41,9 @@ class Replacements:
                 end = at
         if end < len(text):
             # The end of a whole match, or the character that decides its word boundary, can look like a new start.
-            end = next(
-                (match.start() for match in self._pattern.finditer(text) if match.end() >= end > match.start()), end
-            )
+            for match in reversed(list(self._anywhere.finditer(text))):
+                if match.end() >= end > match.start():
+                    end = match.start()
         return end
 
 

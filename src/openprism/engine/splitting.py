@@ -35,6 +35,8 @@ class Splitter:
         self.analysis: Analysis | None = None
         self.whole = False
         """The analysis had all five parts."""
+        self.only_preamble = False
+        """There are words before the analysis and none after it."""
 
     @property
     def answer(self) -> str:
@@ -69,6 +71,7 @@ class Splitter:
         at = text.find(_LATE_OPENING, 0, room + len(_LATE_OPENING))
         if at >= 0:
             self._in_answer(text[: at + 1])
+            self.only_preamble = True
             self._opening, self._state, self._head, self._read_to = "<analysis>", Splitter._in_analysis, "", 0
             self._state(self, text[at + 1 :])
             return
@@ -146,6 +149,7 @@ class Splitter:
         self._space = text[len(body) :]
         if body:
             self._parts.append(body)
+            self.only_preamble = False
             self._emit(AnswerText(body))
 
 

@@ -89,6 +89,10 @@ def drafts(panel: Sequence[Reply]) -> str:
     )
 
 
+def unjudged_text(why: str | None, panel: Sequence[Reply]) -> str:
+    return f"UNJUDGED: {why}\n\n{drafts(panel)}"
+
+
 def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
     """What an event says of the run's progress, if anything."""
 

@@ -26,6 +26,10 @@ _WHY = {
 }
 
 
+def expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for an unknown user
+
+
 def inside(path: Path, roots: Sequence[Path] | None, shown: str) -> Path:
     """The real path, which must be within `roots` if there are any."""
     real = Path(os.path.realpath(path))
@@ -62,7 +66,7 @@ class Attachments:
     def add(self, name: str | Path) -> None:
         shown = str(name)
         try:
-            path = self._cwd / os.path.expanduser(name)  # noqa: PTH111 - pathlib's raises for an unknown user
+            path = self._cwd / expanded(name)
             magic = [index for index, part in enumerate(path.parts) if set(part) & set("*?[")]
             if magic and not path.exists():
                 # The working directory's own name may hold such a character.

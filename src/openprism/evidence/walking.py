@@ -1,6 +1,7 @@
 """Walking a folder as git sees it, and saying why anything in it is not for models."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,8 @@ def walk(folder: Path) -> Iterator[Entry]:
 def _rules(path: Path, prefix: str) -> list[_Rules]:
     patterns: list[GitIgnoreSpecPattern] = []
     with suppress(OSError):
+        if not stat.S_ISREG(path.lstat().st_mode):  # git follows no link here either.
+            return []
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
             with suppress(ValueError):  # git passes over a bad pattern too.
                 patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns

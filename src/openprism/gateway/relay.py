@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from openprism.engine.presets import Preset
 from openprism.engine.request import Request
+from openprism.engine.summary import unjudged_text
 from openprism.gateway.answers import Answer, Source, Writer
 from openprism.gateway.asking import MIB, invalid, read
 from openprism.gateway.bodies import json_response
@@ -166,7 +167,7 @@ class _Relay:
             raise refusal_for(flight.error, self._service.prism.redactor)
         answer = Answer(flight.outcome, self._source, bool(self._ask.codex))
         run = answer.run
-        if run.status == "answered" or (run.status == "unjudged" and run.answer.startswith(f"UNJUDGED: {run.error}")):
+        if run.status == "answered" or run.answer == unjudged_text(run.error, run.panel):
             return answer
         raise failure_of(run, self._all_headers(flight), answer.extensions())
 

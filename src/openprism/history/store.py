@@ -102,7 +102,7 @@ class Store:
 
     def recent(self, limit: int, search: str = "") -> list[dict[str, Any]]:
         """Newest first. Each word of `search` must start a word of the question or the answer."""
-        terms = search.split()
+        terms = search.encode(errors="replace").decode().split()
         # The index knows only words between spaces and punctuation, which leaves out Chinese, or "c++".
         indexed = [term for term in terms if term.isascii() and any(map(str.isalnum, term))]
         literal = [term.lower() for term in terms if not (term.isascii() and term.isalnum())]

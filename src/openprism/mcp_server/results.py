@@ -8,7 +8,15 @@ from openprism.engine.analysis import points
 from openprism.engine.backend import Model
 from openprism.engine.results import Run
 from openprism.engine.seating import strength
-from openprism.engine.summary import check_line, drafts, failure_line, footer, grade_line, price_of, reply_line
+from openprism.engine.summary import (
+    check_line,
+    failure_line,
+    footer,
+    grade_line,
+    price_of,
+    reply_line,
+    unjudged_text,
+)
 from openprism.errors import UsageError
 from openprism.prism.survey import Survey
 
@@ -65,7 +73,7 @@ def run_result(run: Run, page: int, warnings: Sequence[str]) -> str:
     answered = any(reply.ok for reply in run.panel)
     body = run.answer or run.error or ""
     if not run.answer and run.status in ("running", "interrupted"):
-        body = f"UNJUDGED: this run did not finish, or is still going in another process.\n\n{drafts(run.panel)}"
+        body = unjudged_text("This run did not finish, or is still going in another process.", run.panel)
     remarks = [
         f"Error: {run.error}" if run.error and run.error not in body else "",
         *(_section(heading, (text for of, text in found if of == kind)) for kind, heading in _HEADINGS.items()),

@@ -84,6 +84,11 @@ class Service:
         else:
             kept = [run for run in self._finished if run.id.startswith(name)]
             run = kept[0] if len(kept) == 1 else await prism.history.run(name)
+        asked = (arguments.task if isinstance(arguments, Code) else arguments.question) or ""
+        if name and not arguments.rejudge and prism.redactor.text(asked).strip() not in ("", run.question):
+            raise UsageError(
+                f"Run {run.id} had another question. Give run_id alone to read it, or continue_from to follow it up."
+            )
         if arguments.panelist:
             return panelist_result(run, arguments.panelist, arguments.page or 1), False
         return run_result(run, arguments.page or 1, prism.config.warnings), not run.answer
@@ -112,10 +117,10 @@ def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Pri
         (cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None), default=None
     )
     shared: dict[str, Any] = {"judge": arguments.judge or None, "max_cost": ceiling}
-    if arguments.rejudge and arguments.run_id:
+    if arguments.rejudge and arguments.run_id and not arguments.panelist and arguments.page in (None, 1):
         return Request(rejudge=arguments.run_id, **shared)
     if arguments.panelist or arguments.rejudge or arguments.page not in (None, 1):
-        raise UsageError("panelist, page and rejudge go with run_id. Nothing was spent.")
+        raise UsageError("panelist and page go with run_id, and rejudge with run_id alone. Nothing was spent.")
     own: dict[str, Any]
     if isinstance(arguments, Bakeoff):
         if not (arguments.model_a and arguments.model_b):

@@ -44,8 +44,10 @@ async def converse(request: Request, history: History, redactor: Redactor) -> Co
         messages = request.messages or (Message("user", request.question.strip()),)
         if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
             raise UsageError('The question is empty. Ask one, as in: openprism "Is SQLite safe on NFS?"')
-        if turns and not turns[-1].run.answer:
-            raise UsageError(f"Run {turns[-1].run.id} has no answer to continue from. Try `openprism rejudge` on it.")
+        if turns and turns[-1].run.status != "answered":
+            raise UsageError(
+                f"Run {turns[-1].run.id} has no judged answer to continue from. Run `openprism rejudge` on it first."
+            )
         material, images = (), ()
         if request.files or request.material or request.images:
             attached = await asyncio.to_thread(_attach, request)

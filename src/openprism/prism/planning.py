@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING
 
 from openprism.config.loading import SEARCH_VARIABLES, Config
 from openprism.engine.backend import Access, Seat
+from openprism.engine.budget import paid_seats
+from openprism.engine.fitting import overflow
 from openprism.engine.presets import Preset, SeatSpec
 from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.secret_files import is_secret
-from openprism.engine.tokens import likely_tokens, text_tokens, too_long
+from openprism.engine.tokens import likely_tokens, text_tokens
 from openprism.errors import UsageError
-from openprism.evidence.files import inside
+from openprism.evidence.files import expanded, inside
 from openprism.history.saved import History
 from openprism.net import Http
 from openprism.prism.conversation import Conversation, converse
@@ -45,6 +47,8 @@ class Planner:
     async def plan(self, request: Request, *, priced: bool) -> Plan:
         settings = self._config.settings
         _validate(request)
+        if request.continue_from in (".", "last") and not settings.history:
+            raise UsageError("OPENPRISM_HISTORY is off, so your last question was not kept. Turn it on to follow up.")
         folder = _folder(request)
         verifier = None
         if request.verify:  # Before the files are read, so that --apply notices any edit that the models did not see.
@@ -55,7 +59,8 @@ class Planner:
         talk = await converse(request, self._history, self._redactor)
         if talk.rejudged:
             request = replace(request, mode=talk.rejudged.mode)
-            preset, auto = Preset(talk.rejudged.preset or ""), False
+            preset, auto = self._config.presets.get(talk.rejudged.preset or "", Preset("")), False
+            preset = replace(preset, judged=True, mode="self-ensemble" if preset.mode == "direct" else preset.mode)
         else:
             preset, auto = preset_for(self._config, request, talk.messages, talk.material)
         if request.mode == "bakeoff" and not talk.rejudged and len(preset.panel) != 2:
@@ -73,8 +78,6 @@ class Planner:
             seats = await self._roster.informed([*panel, *filter(None, [judge])], priced=priced or max_cost is not None)
             panel, judge = seats[: len(panel)], seats[-1] if judge else None
 
-        # Another sample of the same model is a choice, not a shortfall.
-        one_maker = preset.mode != "fusion" or request.mode == "bakeoff"
         timing = self._config.yaml.file.fusion if self._config.yaml else None
         per_model = timing.panel_timeout_per_model if timing else 0
         plan = Plan(
@@ -84,7 +87,7 @@ class Planner:
             talk.messages,
             tuple(panel),
             judge,
-            floor=1 if one_maker else settings.min_families,
+            floor=1 if request.mode == "bakeoff" else preset.floor(settings.min_families),
             timeout=per_model or settings.panel_timeout,
             judge_timeout=2 * per_model or settings.panel_timeout,
             total_timeout=(timing.default_timeout if timing else 0) or None,
@@ -100,7 +103,7 @@ class Planner:
             preset=preset.name or None,
             parent=talk.parent,
         )
-        notes = [*talk.notes, *lineup.notes, *_seat_notes(plan, size)]
+        notes = [*talk.notes, *lineup.notes, *_seat_notes(plan)]
         if auto:
             notes.insert(0, f'auto chose the skill "{preset.name}".')
         if not plan.answers:
@@ -198,7 +201,7 @@ def _validate(request: Request) -> None:
 def _folder(request: Request) -> Path | None:
     if request.dir is None:
         return None
-    folder = inside((request.cwd or Path.cwd()) / Path(request.dir).expanduser(), request.roots, str(request.dir))
+    folder = inside((request.cwd or Path.cwd()) / expanded(request.dir), request.roots, str(request.dir))
     if not folder.is_dir():
         raise UsageError(f"{request.dir} is not a folder. Give --dir a folder, or attach a file with -f.")
     if is_secret(folder / "any"):
@@ -220,12 +223,14 @@ def _own_tools(plan: Plan, everything: bool, private: bool, folder: Path | None,
     return Access(web=web, folder=folder)
 
 
-def _seat_notes(plan: Plan, size: int) -> Sequence[str]:
+def _seat_notes(plan: Plan) -> Sequence[str]:
     seats = () if plan.answers else plan.panel
+    too_small = [(role, seat, why) for role, seat in paid_seats(plan) if (why := overflow(plan, seat))]
+    if too_small and plan.request.mode == "bakeoff":  # It needs all three.
+        raise UsageError(f"{too_small[0][1].ref} cannot take this bake-off. {too_small[0][2]}")
     notes = [
-        f"{seat.ref} will not be called. {too_long(size, seat.model.context)}"
-        for seat in seats
-        if seat.model.context and size >= seat.model.context
+        f"{seat.ref} {'cannot judge this, so a panelist will' if role == 'judge' else 'will not be called'}. {why}"
+        for role, seat, why in too_small
     ]
     if any(seat.model.tiny for seat in (*seats, *filter(None, [plan.judge]))):
         notes.append("Small local models give weak answers: they show how OpenPrism works, not what it can do.")

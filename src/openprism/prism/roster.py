@@ -147,7 +147,8 @@ class Roster:
 
     async def informed(self, seats: Sequence[Seat], *, priced: bool) -> list[Seat]:
         """The seats again, with the windows, and if `priced` the prices, that take a short wait to learn."""
-        learning = [self.direct.learn(self.providers_of(seats))]
+        unpriced = any(seat.backend is self.direct and seat.model.cost(0, 0) is None for seat in seats)
+        learning = [self.direct.learn(self.providers_of(seats), priced=priced and unpriced)]
         if priced and any(seat.backend is self._backends.get("claude-code") for seat in seats):
             learning.append(self._claude().learn_prices())
         await asyncio.gather(*learning)

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from openprism.config.loading import Config
 from openprism.config.providers import Provider
@@ -156,11 +157,13 @@ class _Doctor:
             return Finding(check, "ok", f"family {model.family}")
         close = difflib.get_close_matches(model.id, served, 1)
         fix = f"Did you mean {provider.name}/{close[0]}?" if close else "Choose one from `openprism models`."
-        return Finding(check, "fail", f"{provider.name} does not list {model.id}.", fix)
+        # What a user declares may be real although unlisted, as an Azure deployment is.
+        status: Literal["warn", "fail"] = "warn" if model.id in (provider.models or ()) else "fail"
+        return Finding(check, status, f"{provider.name} does not list {model.id}.", fix)
 
     def _floor(self, panel: Sequence[Seat], preset: Preset) -> Finding:
         families = distinct(seat.model.family for seat in panel)
-        floor = self._prism.config.settings.min_families if preset.mode == "fusion" else 1
+        floor = preset.floor(self._prism.config.settings.min_families)
         detail = f"{len(families)} ({', '.join(families) or 'none'}); the floor is {floor}"
         if len(families) >= floor:
             return Finding("families", "ok", detail)

@@ -27,6 +27,10 @@ class AnthropicWire:
         self._stop: str | None = None
         self._model: str | None = None
 
+    @property
+    def complete(self) -> bool:
+        return bool(self._stop)
+
     def body(self) -> Json:
         call, params = self._call, self._call.params
         turns: list[Json] = []

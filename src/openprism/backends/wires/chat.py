@@ -33,6 +33,10 @@ class ChatWire:
         self._finish = ""
         self._model: str | None = None
 
+    @property
+    def complete(self) -> bool:
+        return bool(self._finish)
+
     def body(self) -> Json:
         call, habits, params = self._call, self._habits, self._call.params
         optional = {

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
 
 import httpx
-from httpx_sse import EventSource
+from httpx_sse import EventSource, ServerSentEvent
 
 from openprism.backends.failures import classify, read_complaint
 from openprism.backends.wires.adapting import Adaptations
@@ -20,7 +20,7 @@ from openprism.config.providers import Provider
 from openprism.engine.backend import Call, CallError, Chunk
 from openprism.engine.seating import responses_only
 from openprism.errors import ConfigError
-from openprism.net import Capped, Http, parsed
+from openprism.net import Capped, Http, never_sent, parsed
 
 VIA_HEADER = "x-openprism-via"
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ConfigError)
@@ -29,6 +29,7 @@ MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, Recurs
 _TOOLS_NEED_RESPONSES = re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])")
 _ADAPTATIONS = 4
 _BYTES_PER_TOKEN_AT_MOST = 1024
+_USAGE_SECONDS = 5.0
 _DRAIN_SECONDS = 0.05
 
 
@@ -117,21 +118,22 @@ class Exchange:
             request = client.build_request("POST", parsed(url), content=json.dumps(body).encode(), headers=headers)
             return await client.send(request, stream=True)
         except Exception as error:  # The aiohttp transport lets its own errors through for a malformed response.
-            raise unreachable(self._provider, error) from None
+            raise unreachable(self._provider, error, rejected=never_sent(error)) from None
 
     async def _read(self, wire: Wire, response: httpx.Response) -> AsyncGenerator[Chunk, None]:
         closed = False
         if "event-stream" in response.headers.get("content-type", ""):
             async with aclosing(EventSource(response).aiter_sse()) as events:
-                async for event in events:
+                while not closed:
+                    event = await (_trailing(events, _USAGE_SECONDS) if wire.complete else anext(events, None))
+                    if event is None:
+                        break
                     data = event.data
                     if closed := data.startswith("[DONE]") or event.event in ("message_stop", "response.completed"):
-                        await _drain(events)
+                        await _trailing(events, _DRAIN_SECONDS)  # Reading to the end keeps the connection.
                     if data and not data.startswith("[DONE]"):
                         for chunk in self._fed(wire, json.loads(data)):
                             yield chunk
-                    if closed:
-                        break
         else:  # Some servers ignore `stream`.
             closed = True
             for chunk in self._fed(wire, json.loads(await response.aread())):
@@ -151,8 +153,9 @@ class Exchange:
             raise _failure(self._provider, None, event)
 
 
-async def _drain(events: AsyncIterator[object]) -> None:
-    """Reading to the end keeps the connection for the next call, but a server that lingers is not waited for."""
+async def _trailing(events: AsyncIterator[ServerSentEvent], seconds: float) -> ServerSentEvent | None:
+    """An event after the end of the answer, which a server that then lingers or drops must not cost."""
     with suppress(*NETWORK_ERRORS):
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            await anext(events, None)
+        async with asyncio.timeout(seconds):
+            return await anext(events, None)
+    return None

@@ -24,6 +24,10 @@ class ResponsesWire:
         self._items: list[Json] = []
         self._response: Json | None = None
 
+    @property
+    def complete(self) -> bool:
+        return self._response is not None
+
     def body(self) -> Json:
         call, params = self._call, self._call.params
         body: Json = {

@@ -20,6 +20,10 @@ class Wire(Protocol):
 
     def __init__(self, call: Call, habits: Habits) -> None: ...
 
+    @property
+    def complete(self) -> bool:
+        """The model has said why it stopped, so little but usage can follow."""
+
     def body(self) -> Json: ...
 
     def feed(self, event: Json) -> Iterator[Chunk]: ...
