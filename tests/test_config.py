@@ -95,7 +95,8 @@ def test_a_bad_file_is_named_with_its_cause_and_without_its_key(world, name, con
 
 def test_a_misspelt_setting_is_pointed_out(world):
     world.write({".env": "OPENPRISM_MAXCOST=1"}, world.home)
-    assert "OPENPRISM_MAXCOST is not a setting" in world.cli("q").stderr
+    world.env |= {"OPENPRISM_STRICK": "1", "OPENPRISM_MY_PRESET_KEY": "x"}
+    assert re.findall(r"(\w+) is not a setting", world.cli("q").stderr) == ["OPENPRISM_MAXCOST", "OPENPRISM_STRICK"]
 
 
 def test_the_example_files_load_and_no_key_shows_in_a_repr(world):

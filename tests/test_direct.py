@@ -244,8 +244,8 @@ def test_the_catalogue_prices_a_run_and_is_fetched_once(world):
     assert world.run().cost_usd == pytest.approx(4 * 0.00091)
     assert world.run().cost_usd == pytest.approx(4 * 0.00091)
     assert world.provider.requests[-1].body["max_tokens"] == 4096
-    assert [path for path, _ in world.provider.gets] == ["/api.json"]
-    assert "authorization" not in world.provider.gets[0][1]
+    [headers] = [headers for path, headers in world.provider.gets if path == "/api.json"]
+    assert "authorization" not in headers
 
 
 @pytest.mark.parametrize("trouble", ["hangs", "fails", "is nonsense", "cache is damaged"])
@@ -278,3 +278,10 @@ def test_proxy_variables_work_and_never_catch_loopback(world, other, monkeypatch
 
     assert asyncio.run(go()).grade == "full"
     assert [httpx.URL(f"//{seen.headers['host']}").host for seen in other.requests] == ["far.invalid"]
+
+
+def test_named_seats_are_priced_from_the_providers_list_without_waiting_for_it(world):
+    for model in world.provider.models:
+        model["pricing"] = {"prompt": "0.000001", "completion": "0.00001"}
+    world.provider.script("*", Say("Yes.", delay=0.5))
+    assert world.run().cost_usd == pytest.approx(4 * 0.00091)

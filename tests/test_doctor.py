@@ -65,3 +65,9 @@ def test_live_sends_each_seat_a_tiny_prompt(world):
     assert failures(world, "--live").keys() == {"live hub/gpt-6"}
     assert sorted(seen.model for seen in world.provider.requests) == ["glm-5", "gpt-6", "kimi-k3", "qwen3-max"]
     assert all(seen.size < 300 and seen.body["max_tokens"] <= 512 for seen in world.provider.requests)
+
+
+def test_the_seats_of_every_preset_are_checked(world):
+    presets = "presets:\n  items:\n    duo: {panel: [typo/glm-5]}\n    old: {panel: [hub/glm-5], judge: hub/gpt-2}"
+    world.write({"mine.yaml": presets})
+    assert failures(world, "--config", "mine.yaml").keys() == {"preset duo", "preset old, seat hub/gpt-2"}

@@ -139,7 +139,7 @@ def test_one_family_is_a_stop_and_strict_mode_refuses_it_before_spending(world, 
 
 
 def test_a_declared_family_counts(world):
-    world.configure(families={"house-model": "Mistral", "my-tune": "Claude"})
+    world.configure(families={"house-model": "Mistral AI", "my-tune": "Claude.", "claude-opus-5": ""})
     assert world.run(panel="hub/house-model,hub/my-tune,hub/claude-opus-5").families == ("anthropic", "mistral")
 
 

@@ -30,6 +30,7 @@ def test_stdin_is_material_or_else_the_question(world):
     assert "Reading stdin" in done.stderr
     assert attached(world.provider.requests[0]) == ["stdin"]
     assert world.json(stdin="\ufeffIs it safe?\r\n")["question"] == "Is it safe?"
+    assert "stdin was empty" in world.cli("Review this", stdin="").stderr
     assert "Reading stdin" not in world.cli("Review this", "--no-stdin", stdin="+ a change\n").stderr
     assert not attached(world.provider.requests[-1])
 

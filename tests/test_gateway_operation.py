@@ -327,3 +327,19 @@ main()
     }
     assert {seat["parent_id"] for seat in seats} == {run["context"]["span_id"]}
     assert "Is it safe" not in text
+
+
+def test_neither_an_emptied_file_nor_a_delete_takes_the_default_away(world, serve):
+    world.set(panel=None)
+    gateway = serve(config="presets: {items: {duo: {panel: [hub/glm-5, hub/kimi-k3]}}}")
+    gateway.rewrite({"config.yaml": ""}, expect="now empty")
+    assert gateway.http.delete("/v1/presets/research").status_code == 409
+    assert [gateway.post(model=model).status_code for model in ("duo", "default")] == [200, 200]
+
+
+def test_auto_with_tools_passes_over_a_skill_that_has_no_judge(world, serve):
+    skill = "{name: drafts, mode: fusion, triggers: [{}], strategy: {panel: [hub/glm-5, hub/kimi-k3]}}"
+    world.write({"skills/drafts.skill.yaml": skill}, world.home)
+    gateway = serve()
+    assert gateway.post(model="auto").json()["model"] == "openfusion/drafts"
+    assert gateway.post(model="auto", tools=[{"function": {"name": "ls"}}]).json()["model"] == "openfusion/quick"

@@ -239,3 +239,11 @@ def test_the_official_client_on_the_newest_protocol(world, tmp_path):
     assert version >= "2026-07-28"
     assert "Winner: hub/glm-5, in both orders." in result.content[0].text
     assert "from the root" in world.provider.requests[0].text
+
+
+def test_lists_that_a_model_sends_as_text_are_understood(world):
+    world.write({"a.txt": "the material"})
+    with Host(world) as host:
+        text, _ = host.call("research", question="q", panel='["hub/glm-5", "hub/kimi-k3"]', files="a.txt", judge="")
+    assert text.startswith("Grade: full. 2 of 2")
+    assert "the material" in world.provider.requests[0].text

@@ -162,3 +162,22 @@ def test_an_event_of_any_shape_gives_text_or_an_error_that_the_session_handles(d
     with contextlib.suppress(CallError, *MALFORMED):
         for happening in reader.read(kind, data):
             assert not isinstance(happening, Text | Thought) or isinstance(happening.text, str)
+
+
+def test_a_provider_set_up_for_openprism_is_not_taken_over_by_opencodes_of_that_name(world):
+    serve_v1(world, {"providers": [{"id": "hub", "models": {"glm-5": {}, "claude-opus-9": {}}}]})
+    world.set(judge_backend=None, judge_model=None)
+    run = world.run()
+    assert (run.grade, run.judge.model) == ("full", "hub/gpt-6")
+    assert {seen.path for seen in world.provider.requests} == {"/v1/chat/completions"}
+
+
+def test_a_key_that_belongs_to_another_address_is_kept_from_opencode(world):
+    given = world.user_home / "given"
+    install(world.bin, "opencode", f"import os; open({str(given)!r}, 'w').write(' '.join(os.environ))")
+    for name in ("OPENROUTER", "OPENAI", "XAI"):
+        world.env[f"{name}_API_KEY"] = SECRET
+    world.env |= dict.fromkeys(("OPENROUTER_BASE_URL", "OPENAI_BASE_URL"), world.provider.url)
+    world.set(backend=None)
+    world.run()
+    assert {name for name in given.read_text().split() if name.endswith("_KEY")} == {"OPENAI_API_KEY", "XAI_API_KEY"}

@@ -130,6 +130,7 @@ def test_a_provider_that_cannot_list_is_reported(unpinned):
         ({"panel": "hub/glm-5,nowhere/kimi-k3"}, '"nowhere", which is not configured'),
         ({"judge": "nowhere/gpt-6"}, '"nowhere", which is not configured'),
         ({"panel": "hub/,hub/glm-5"}, "is not a ref"),
+        ({"panel": "hub/glm-5 hub/kimi-k3"}, "Put commas between refs"),
         ({"panel": " , "}, "names no model"),
         ({"panel": "reserch"}, 'Did you mean "research"'),
         ({"panel": ",".join(["hub/glm-5"] * 9)}, "OPENPRISM_MAX_PANEL"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import stat
+import sys
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -184,3 +185,21 @@ def test_dir_and_target_say_where_unlabelled_code_goes(world):
     done = world.cli(*VERIFY, "--dir", "project", "--target", "value.txt", "--apply", cwd=world.project.parent)
     assert done.returncode == 0, done.stderr
     assert (world.project / "value.txt").read_text() == "right\n"
+
+
+def test_when_nothing_passes_the_user_sees_why_and_later_turns_say_that_they_run_nothing(world):
+    script(world, (WRONG, WRONG, WRONG), WRONG)
+    stderr = world.cli(*VERIFY).stderr
+    assert "The judge, hub/gpt-6: failed the check" in stderr
+    assert "The last check ended with:\n    got wrong" in stderr
+    assert world.cli("show", "last", "--full").stderr.count("got wrong") == 5
+    assert "had --mode code and --verify" in world.cli("-c", "And a docstring", "--dry-run").stderr
+    assert "its new code is NOT run" in world.cli("rejudge", "last").stderr
+
+
+def test_the_projects_environment_beats_openprisms_own_when_that_is_the_active_one(world):
+    world.write({".gitignore": ".venv", ".venv/pyvenv.cfg": "", ".venv/bin/pytest": "#!/bin/sh\nexec sh check.sh"})
+    (world.project / ".venv/bin/pytest").chmod(0o755)
+    world.env["VIRTUAL_ENV"] = sys.prefix
+    script(world, (RIGHT, WRONG, WRONG), RIGHT)
+    assert world.run("Make it right", mode="code", verify="pytest").verified

@@ -105,7 +105,10 @@ class DirectBackend:
             model_id = await self._newest_of_line(known, model_id.lower())
         elif known.vendor_prefixes and "/" not in model_id and (family := family_of(model_id)) != "unknown":
             model_id = f"{_VENDORS.get(family, family).replace('router', 'openrouter')}/{model_id}"
-        return self._model(known, model_id)
+        model = self._model(known, model_id)
+        if model.input_price is None and known.models is None:
+            self.listing(known).refresh_soon()  # Its prices may be there by the time that the call ends.
+        return model
 
     async def _newest_of_line(self, provider: Provider, alias: str) -> str:
         listing = self.listing(provider)
@@ -141,4 +144,4 @@ class DirectBackend:
             gate.accepted()
 
     async def aclose(self) -> None:
-        await self._catalogue.aclose()
+        await asyncio.gather(self._catalogue.aclose(), *(listing.aclose() for listing in self._listings.values()))

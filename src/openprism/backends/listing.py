@@ -27,6 +27,7 @@ class Listing:
         name = hashlib.sha256(f"{provider.base_url} {provider.api_key}".encode()).hexdigest()[:16]
         self._file = None if is_loopback(provider.base_url) else folder / f"models-{name}.json"
         self._lock = asyncio.Lock()
+        self._refreshing: asyncio.Task[None] | None = None
         rows, age = disk_cache.read(self._file) if self._file else (None, disk_cache.DAY)
         self.rows: dict[str, Facts] = rows if isinstance(rows, dict) else {}
         """The last list that was read, by model id, in the provider's order."""
@@ -45,6 +46,14 @@ class Listing:
             self._fresh_until = time.monotonic() + (disk_cache.DAY if keep else _BRIEF)
             if self._file and keep:
                 disk_cache.write(self._file, self.rows)
+
+    def refresh_soon(self) -> None:
+        if time.monotonic() >= self._fresh_until and (self._refreshing is None or self._refreshing.done()):
+            self._refreshing = asyncio.create_task(self.refresh())
+
+    async def aclose(self) -> None:
+        if self._refreshing and self._refreshing.cancel():
+            await asyncio.wait([self._refreshing])
 
     async def probe(self) -> CallError | None:
         """What is wrong with the URL or the key, by calls that cost nothing."""

@@ -73,6 +73,8 @@ def ask(
         raise UsageError(f'"{mode}" is not a mode. Choose research or code.')
     if bakeoff and (panel or mode == "code"):
         raise UsageError("--bakeoff names its own two models and has no mode. Leave out --panel and --mode.")
+    if bakeoff and "," in bakeoff[0]:
+        raise UsageError('--bakeoff takes two refs with a space between them, as in: --bakeoff A B "QUESTION"')
     if latest and continue_from:
         raise UsageError("Use -c or --continue-from, not both.")
     if apply and not verify:
@@ -126,6 +128,8 @@ def _question(words: list[str], *, named: bool, has_files: bool) -> str:
 
         from openprism.cli.app import COMMANDS
 
+        if words[0] in COMMANDS:
+            raise UsageError(f"A command comes before its options: `openprism {words[0]} ...`")
         close = difflib.get_close_matches(first, COMMANDS.keys() - {"ask"}, 1, 0.7)
         if close or first in _COMMAND_WORDS.split():
             meant = f"Did you mean `openprism {close[0]}`?" if close else "See `openprism --help`."
@@ -152,6 +156,8 @@ def _piped(question: str) -> dict[str, Any]:
     for note in read.notes:
         say(f"Note: {note}")
     material = [item for item in read.material if item.text.strip()]
+    if not (material or read.images):
+        say("Note: stdin was empty, so nothing from it is attached.")
     if material and not question.strip():
         return {"question": material[0].text}
     return {"material": material, "images": read.images}

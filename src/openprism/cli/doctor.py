@@ -1,5 +1,6 @@
 """`openprism doctor`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ _LABELS = {"ok": "ok  ", "warn": "WARN", "fail": "FAIL"}
 
 def doctor(
     live: Annotated[bool, typer.Option("--live", help="Also send each seat a tiny prompt, which is paid.")] = False,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the home's config.yaml.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check settings, providers, seats, hosts and the sandbox. Exits 1 on a failure."""
@@ -19,7 +21,7 @@ def doctor(
     from openprism.setup.doctor import examine, failure
 
     try:
-        findings = run_async(lambda prism: examine(prism, live=live), warn=False)
+        findings = run_async(lambda prism: examine(prism, live=live), warn=False, config_file=config)
     except ConfigError as error:
         findings = [failure("configuration", error)]
     failed = sum(finding.status == "fail" for finding in findings)

@@ -5,7 +5,7 @@ import sys
 from openprism.cli.output import safe, say, show, show_json
 from openprism.engine import events
 from openprism.engine.results import Run
-from openprism.engine.summary import footer, grade_line, progress_line, unjudged_text
+from openprism.engine.summary import footer, grade_line, last_failure, progress_line, unjudged_text
 
 
 class PlainView:
@@ -80,6 +80,8 @@ class PlainView:
             show_json(run.to_dict())
         for source in run.sources:
             self.line(f"Source: {source}", "dim")
+        for line in (last_failure(run) or "").splitlines():
+            self.line(line, "dim")
         if run.files:
             self.line(f"Files: {', '.join(file.path for file in run.files)}")
         self.line(grade_line(run), {"full": "bold green", "degraded": "bold yellow", "stop": "bold red"}[run.grade])

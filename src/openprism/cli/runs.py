@@ -74,6 +74,8 @@ def show(
     say(f"Question: {run.question if full else one_line(run.question, 300)}")
     for reply in run.panel:
         say(summary.reply_line(reply))
+    for line in summary.check_lines(run, outputs=full):
+        say(line)
     for kind, text in points(run.analysis) if run.analysis else ():
         say(f"{KINDS[kind]}: {text}")
     if run.answer:
@@ -96,7 +98,9 @@ def forget(
     ] = None,
 ) -> None:
     """Delete saved runs, leaving no text behind."""
-    if (name is not None) + everything + (before is not None) != 1:
+    if name and name.lower() == "all":
+        name, everything = None, True
+    if (name is not None) + everything + (before is not None) != 1 or "-" in (name or ""):
         raise UsageError("Say what to forget: one RUN, --all, or --before DATE.")
     with _store() as store:
         run_id = None if name is None else store.find(name)["id"]

@@ -1,5 +1,6 @@
 """`openprism serve`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve fusion as a model, behind the OpenAI and Anthropic APIs."""
+    from openprism.config.paths import home
     from openprism.gateway.server import run
 
+    if config is None and Path("config.yaml").is_file() and Path.cwd() != home(os.environ):
+        say("Note: config.yaml in this directory is not read unless you pass --config config.yaml.")
     run(config, host, port, say)

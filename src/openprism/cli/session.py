@@ -5,11 +5,13 @@ import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TypeVar
 
 import typer
 
 from openprism.cli.output import say
+from openprism.config.loading import load_config
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 
@@ -17,7 +19,13 @@ T = TypeVar("T")
 INTERRUPTED = 130
 
 
-def run_async(work: Callable[[Prism], Awaitable[T]], *, long_lived: bool = False, warn: bool = True) -> T:
+def run_async(
+    work: Callable[[Prism], Awaitable[T]],
+    *,
+    long_lived: bool = False,
+    warn: bool = True,
+    config_file: Path | None = None,
+) -> T:
     """Give `work` a Prism. Ctrl-C, SIGTERM and a closed terminal cancel it and close every call."""
 
     async def session() -> T:
@@ -27,7 +35,7 @@ def run_async(work: Callable[[Prism], Awaitable[T]], *, long_lived: bool = False
             for number in (signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                     asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        async with Prism(long_lived=long_lived) as prism:
+        async with Prism(load_config(config_file=config_file), long_lived=long_lived) as prism:
             for warning in prism.config.warnings if warn else ():
                 say(f"Warning: {warning}")
             gc.freeze()

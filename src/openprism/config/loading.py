@@ -65,9 +65,11 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
     origins = dict.fromkeys(own, str(env_path)) | dict.fromkeys(real, "the environment")
     settings = read_settings(merged, origins)
     warnings = [
-        f"{env_path}: {name} is not a setting and has no effect. See .env.example for the names."
-        for name in own
-        if name.startswith(PREFIX) and name.removeprefix(PREFIX).lower() not in Settings.model_fields
+        f"{name} is not a setting and has no effect (it is set in {origins[name]}). See .env.example for the names."
+        for name in merged
+        if name.startswith(PREFIX)
+        and name.removeprefix(PREFIX).lower() not in Settings.model_fields
+        and (name in own or _misspelt(name))
     ]
 
     listed: list[Provider] = []
@@ -92,6 +94,15 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
         providers = {name: replace(one, max_concurrent=one.max_concurrent or limit) for name, one in providers.items()}
     files = (*(path for path in (env_path, providers_path) if path.is_file()), *(yaml.read if yaml else ()))
     return Config(settings, providers, presets, home, merged, real_env, origins, files, yaml, tuple(warnings))
+
+
+def _misspelt(name: str) -> bool:
+    """The environment may hold other such names, as for `${VAR}` in a preset."""
+    if name == f"{PREFIX}HOME":
+        return False
+    import difflib
+
+    return bool(difflib.get_close_matches(name.removeprefix(PREFIX).lower(), Settings.model_fields, cutoff=0.8))
 
 
 def modified(config: Config) -> list[float | None]:

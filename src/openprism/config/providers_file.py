@@ -103,8 +103,8 @@ def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *
     for model in entry.get("models", ()):
         facts.setdefault(model["id"], {}).update((fact, value) for fact, value in model.items() if fact != "id")
     for declared in facts.values():
-        if "family" in declared:
-            declared["family"] = declared_family(declared["family"])
+        if family := declared.pop("family", None):
+            declared["family"] = declared_family(family)
     return Provider(
         name,
         url,

@@ -110,8 +110,8 @@ def family_of(model_id: str) -> str:
 
 def declared_family(name: str) -> str:
     """A family as a user wrote it. "Claude" and "anthropic" must not count as two."""
-    name = name.strip().lower()
-    return _FAMILY_OF_WORD.get(name, name)
+    known = (_FAMILY_OF_WORD[word] for word in words(name) if word in _FAMILY_OF_WORD)
+    return next(known, "-".join(re.findall(r"\w+", name.lower())) or UNKNOWN)
 
 
 def looks_like_chat(model_id: str) -> bool:

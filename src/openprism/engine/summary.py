@@ -19,6 +19,8 @@ def usd(cost: float | None) -> str:
 
 
 def cost_of(run: Run) -> str:
+    if run.status != "running" and run.known_cost_usd is None and not any(reply.unmetered for reply in run.replies()):
+        return "nothing spent"
     if run.cost_usd is None and run.known_cost_usd:
         return f"at least {usd(run.known_cost_usd).removeprefix('under ')} (some calls have no known cost)"
     return usd(run.cost_usd)
@@ -75,11 +77,12 @@ def reply_line(reply: Reply) -> str:
     return f"{reply.model} ({reply.family}): {', '.join(parts)}"
 
 
-def check_line(reply: Reply) -> str:
+def check_line(reply: Reply, *, judge: bool) -> str:
     assert reply.check
     check = reply.check
     changes = f" with its own changes to {', '.join(check.changed_tests)}" if check.changed_tests else ""
-    return f"{reply.model}: {'passed' if check.passed else 'failed'} the check{changes} ({check.summary})"
+    who = f"The judge, {reply.model}" if judge else reply.model
+    return f"{who}: {'passed' if check.passed else 'failed'} the check{changes} ({check.summary})"
 
 
 def drafts(panel: Sequence[Reply]) -> str:
@@ -87,6 +90,26 @@ def drafts(panel: Sequence[Reply]) -> str:
     return "\n\n".join(
         f"=== {reply.model} ===\n{reply.text if reply.ok else f'[ERROR: {_failure(reply)}]'}" for reply in panel
     )
+
+
+def check_lines(run: Run, *, outputs: bool) -> list[str]:
+    """Each check's result, and with `outputs` the end of what each failed one printed."""
+    lines = []
+    for at, reply in enumerate(run.replies()):
+        if reply.check:
+            lines.append(check_line(reply, judge=at >= len(run.panel)))
+            lines += [_tail(reply.check.output)] if outputs and reply.check.output and not reply.check.passed else []
+    return lines
+
+
+def last_failure(run: Run) -> str | None:
+    """Why nothing passed. A mistyped command looks just like wrong code without it."""
+    outputs = [reply.check.output for reply in run.replies() if reply.check and reply.check.output.strip()]
+    return f"The last check ended with:\n{_tail(outputs[-1])}" if outputs and run.verified is False else None
+
+
+def _tail(output: str) -> str:
+    return "\n".join(f"    {line}" for line in output[-1500:].splitlines()[-15:])
 
 
 def unjudged_text(why: str | None, panel: Sequence[Reply]) -> str:
@@ -110,8 +133,8 @@ def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
             return f"{name(seat)}: trying again in {wait:.1f} s. {error[:200]}"
         case events.SeatFinished(int(), reply):
             return reply_line(reply)
-        case events.SeatChecked(_, reply):
-            return check_line(reply)
+        case events.SeatChecked(seat, reply):
+            return check_line(reply, judge=seat is None)
         case events.JudgeStarted(model):
             return f"{model} is judging"
         case events.AnalysisPoint(kind, text):

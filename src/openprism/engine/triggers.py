@@ -136,6 +136,8 @@ def choose_skill(
     traits = _Traits(messages, has_tools, material)
     own = {preset.name: preset for preset in presets if preset.origin != "built-in"}
     matching = [skill for skill in map(_as_skill, own.values()) if any(map(traits.meet, skill.triggers))]
+    # With no judge there would be nobody to hold the caller's tools.
+    matching = [skill for skill in matching if skill.judged or skill.mode == "direct" or not has_tools]
     if matching:
         return max(matching, key=lambda skill: (skill.priority, skill.origin == "skill"))
     default = own.get(BUILT_IN[0].name, BUILT_IN[0])

@@ -167,6 +167,8 @@ class Application:
         preset = service.preset(http.path_params["name"])
         if http.method != "DELETE":
             return json_response(self._described(service, preset))
+        if preset.origin == "built-in":
+            raise Refusal(409, "preset_built_in", f"{preset.name!r} is built in. To change it, define it in a file.")
         if preset.name in service.made.presets:
             service.made.remove(preset.name)
         service.own.pop(preset.name, None)  # Its file is not touched, so a reload brings it back.

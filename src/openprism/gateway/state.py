@@ -63,7 +63,9 @@ class Gateway:
         broken = [problem for problem in (config.yaml.broken if config.yaml else []) if problem not in was_broken]
         if broken and old.config.presets.keys() - new.config.presets.keys():
             raise ConfigError(" ".join(broken))
-        # A file that is caught half written must not open the door.
+        # A file that is caught half written must not drop the providers or open the door.
+        if (old.file.providers or old.file.presets.items) and not new.file.model_fields_set:
+            raise ConfigError("config.yaml is now empty or missing. To run without it, restart the gateway.")
         if old.guard.locked and not new.guard.locked:
             raise ConfigError("The new configuration has no token. To run without one, restart the gateway.")
         if new.file.server.addr != old.file.server.addr:

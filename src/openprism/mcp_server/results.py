@@ -9,10 +9,11 @@ from openprism.engine.backend import Model
 from openprism.engine.results import Run
 from openprism.engine.seating import strength
 from openprism.engine.summary import (
-    check_line,
+    check_lines,
     failure_line,
     footer,
     grade_line,
+    last_failure,
     price_of,
     reply_line,
     unjudged_text,
@@ -78,7 +79,8 @@ def run_result(run: Run, page: int, warnings: Sequence[str]) -> str:
         f"Error: {run.error}" if run.error and run.error not in body else "",
         *(_section(heading, (text for of, text in found if of == kind)) for kind, heading in _HEADINGS.items()),
         _section("Failed panelists", (failure_line(reply) for reply in run.panel if not reply.ok and answered)),
-        _section("Checks", (check_line(reply) for reply in run.replies() if reply.check)),
+        _section("Checks", check_lines(run, outputs=False)),
+        last_failure(run) or "",
         _section("Files in the solution (not written)", (file.path for file in run.files)),
         _section("Notes", (*run.notes, *warnings)),
         _section("Sources", run.sources),

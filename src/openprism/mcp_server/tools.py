@@ -1,10 +1,11 @@
 """The four tools as a host sees them. Every word here takes room in the host model's context."""
 
 import inspect
+import json
 from typing import Any, ClassVar
 
 from mcp_types import Tool, ToolAnnotations
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 INSTRUCTIONS = (
     "OpenPrism asks several models from different makers at once, and a blind judge writes one answer and lists where "
@@ -19,6 +20,16 @@ INSTRUCTIONS = (
 class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
     title: ClassVar[str]
+
+    @field_validator("panel", "files", mode="before", check_fields=False)
+    @classmethod
+    def _list_from_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """Models often send a list as JSON in a string, or one file without a list."""
+        if not isinstance(value, str):
+            return value
+        if value.lstrip().startswith(('["', "[]")):
+            return json.loads(value)
+        return [value] * bool(value) if info.field_name == "files" else value
 
 
 class RunArguments(_Arguments):

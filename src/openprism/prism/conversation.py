@@ -40,6 +40,10 @@ async def converse(request: Request, history: History, redactor: Redactor) -> Co
     if request.rejudge:
         rejudged, material, images = turns.pop()
         messages: tuple[Message, ...] = (Message("user", rejudged.question),)
+        if any(reply.check for reply in rejudged.panel):
+            notes.append(
+                "The judge sees the earlier checks, but its new code is NOT run. To check it, ask with --verify."
+            )
     else:
         messages = request.messages or (Message("user", request.question.strip()),)
         if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
@@ -48,6 +52,10 @@ async def converse(request: Request, history: History, redactor: Redactor) -> Co
             raise UsageError(
                 f"Run {turns[-1].run.id} has no judged answer to continue from. Run `openprism rejudge` on it first."
             )
+        if turns and (earlier_run := turns[-1].run).mode == "code":
+            dropped = ["--mode code"] * (request.mode != "code")
+            dropped += ["--verify"] * (earlier_run.verified is not None and not request.verify)
+            notes += [f"The last turn had {' and '.join(dropped)}, which a follow-up needs again."] * bool(dropped)
         material, images = (), ()
         if request.files or request.material or request.images:
             attached = await asyncio.to_thread(_attach, request)

@@ -92,7 +92,7 @@ class Lineup:
         else:
             coding = preset.coding or self._request.mode == "code"
             repeats = size if preset.mode == "self-ensemble" else 1
-            seats = await self._chosen(size // repeats, coding) * repeats
+            seats = await self._chosen(size // repeats, coding, alone=preset.mode == "direct") * repeats
         shared = preset.params.over(self._request.params)
         if preset.mode != "direct":
             shared = replace(shared, response_format=None)
@@ -106,8 +106,10 @@ class Lineup:
         applies = self._roster.default_provider().lower() == "alibaba" and set(pinned) <= set(alibaba.models or pinned)
         return pinned if applies else []
 
-    async def _chosen(self, size: int, coding: bool) -> list[Seat]:
+    async def _chosen(self, size: int, coding: bool, *, alone: bool) -> list[Seat]:
         roster, venue = self._roster, self._venue
+        if alone and self._request.client_tools and self._config.providers:  # It has to hold them.
+            venue = Venue("direct", True)
         backend = roster.backend(venue.name)
         models, troubles = await self._candidates(venue.name)
         panel = choose_panel(models, size, coding=coding)
@@ -167,7 +169,10 @@ class Lineup:
         venue = self._venue if backend == self._venue.name else Venue(backend, True)
         if ref:
             return await self._roster.seat(replace(spec, ref=ref), venue, remote=remote)
-        return replace(await self._best(backend, await panel), params=spec.params)
+        seats = await panel
+        if not settings.judge_backend and seats and all(seat.backend is self._roster.direct for seat in seats):
+            backend = "direct"
+        return replace(await self._best(backend, seats), params=spec.params)
 
     def _configured_judge(self, preset: Preset) -> str | None:
         trusted = self._config.presets.get(preset.name)

@@ -24,7 +24,7 @@ class Venue(NamedTuple):
 
     name: str
     chosen: bool
-    """The user named it. Otherwise a ref that opencode lacks may still be one of the direct providers."""
+    """The user named it. Otherwise a ref may also be one of the direct providers."""
     notes: tuple[str, ...] = ()
     free_models: tuple[str, ...] = ()
     """opencode's own hosted models, when it has no others."""
@@ -104,12 +104,16 @@ class Roster:
         if not provider or (slash and not model_id) or not ref.isprintable():
             raise UsageError(f"{ref!r} is not a ref. Write provider/model; `openprism models` lists them.")
         name, direct = provider.lower(), self._config.providers
+        if not (name == "local" or venue.name == "local") and not set(ref).isdisjoint(" \"'"):
+            raise UsageError(f"{ref!r} is not a ref: it holds a space or a quote. Put commas between refs.")
         if slash and name == "anthropic-api":
             return "direct", "anthropic", model_id
         if slash and name in BACKENDS and BACKENDS[name].everywhere and name not in direct:
             return name, name, model_id
         if venue.name == "local":
             return "local", "local", ref
+        if slash and not venue.chosen and name in direct and not direct[name].ambient:
+            return "direct", provider, model_id  # The user has said where this provider is, whatever opencode has.
         if venue.name == "opencode":
             models = await self.backend("opencode").models()
             hosts = [model.provider for model in models if (model.provider == provider if slash else model.id == ref)]

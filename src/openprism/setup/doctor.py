@@ -21,6 +21,8 @@ from openprism.prism.lineup import Lineup, preset_for
 from openprism.setup.finding import Finding
 
 _SECONDS = 5.0
+_LINEUP_SECONDS = 8.0
+"""A cold opencode needs a few seconds of its own."""
 _LIVE_SECONDS = 60.0
 _LIVE_TOKENS = 512
 
@@ -34,9 +36,11 @@ def failure(check: str, error: object) -> Finding:
 
 async def examine(prism: Prism, *, live: bool) -> list[Finding]:
     doctor = _Doctor(prism)
+    named = [preset for preset in prism.config.presets.values() if preset.panel]
     groups = await asyncio.gather(
         *(_bounded(f"provider {one.name}", doctor.provider(one)) for one in prism.config.providers.values()),
-        _bounded("backend", doctor.lineup(), _SECONDS + 3),  # A cold opencode needs a few seconds of its own.
+        _bounded("backend", doctor.lineup(), _LINEUP_SECONDS),
+        *(_bounded(f"preset {one.name}", doctor.preset(one), _LINEUP_SECONDS) for one in named),
         _bounded("history", doctor.history()),
         _bounded("sandbox", doctor.sandbox()),
         _bounded("hosts", doctor.hosts()),
@@ -127,6 +131,16 @@ class _Doctor:
             findings += await _bounded("judge", self._judge(lineup, preset, seated))
         return findings
 
+    async def preset(self, preset: Preset) -> list[Finding]:
+        """One of the user's own, whether or not it is the default."""
+        roster = self._prism.roster
+        venue = await roster.venue()
+        specs = [*preset.panel, *([preset.judge] if preset.judge and preset.judge.ref and preset.judged else [])]
+        found = [await self._exists(f"preset {preset.name}, seat", await roster.seat(spec, venue)) for spec in specs]
+        return [one for one in found if one.status != "ok"] or [
+            Finding(f"preset {preset.name}", "ok", "its seats exist")
+        ]
+
     async def _described(self, backend: str) -> str:
         describe = getattr(self._prism.roster.backend(backend), "describe", None)
         return f": {await describe()}" if describe else ""
@@ -139,10 +153,14 @@ class _Doctor:
         return [found]
 
     async def _seat(self, role: str, seat: Seat) -> Finding:
+        self.seats.setdefault(seat.model.ref, seat)
+        return await self._exists(role, seat)
+
+    async def _exists(self, role: str, seat: Seat) -> Finding:
         check, model = f"{role} {seat.ref}", seat.model
-        self.seats.setdefault(model.ref, seat)
         if seat.backend is not self._direct:
-            return Finding(check, "ok", f"family {model.family}")
+            untried = "; listed by opencode, and only --live tries its key" * bool(seat.backend.abilities.own_tools)
+            return Finding(check, "ok", f"family {model.family}{untried}")
         provider = self._prism.config.providers[model.provider.lower()]
         problem = await asyncio.shield(self._probes[provider.name])
         if problem and problem.reason != "unknown_model":

@@ -15,6 +15,7 @@ from openprism.backends.opencode.private import PrivateServer
 from openprism.backends.opencode.session import Session
 from openprism.backends.relaying import Chores, Shared
 from openprism.config.loading import Config
+from openprism.config.provider_table import TABLE
 from openprism.engine.backend import Call, CallError, Chunk, End, Model
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError
@@ -103,7 +104,7 @@ class Host:
             async with asyncio.timeout(_START_SECONDS if self._program else _GREETING_SECONDS) as deadline:
                 desk = self._desk()
                 if self._program:
-                    server = PrivateServer(self._program, self._config.real_env, self._config.cache_folder)
+                    server = PrivateServer(self._program, _for_opencode(self._config), self._config.cache_folder)
                     self._redactor.add([server.password])
                     link = Link(self._http, httpx.URL(await server.start(desk)), ("opencode", server.password), server)
                 else:
@@ -177,3 +178,15 @@ class Host:
         finally:
             if link:
                 await link.aclose()
+
+
+def _for_opencode(config: Config) -> dict[str, str]:
+    """The real environment, less any key that belongs at an address which opencode would not use."""
+    withheld = {
+        key
+        for row in TABLE
+        if (url := config.env.get(variable := f"{row.name.upper()}_BASE_URL"))
+        and not (row.name in ("openai", "anthropic") and config.real_env.get(variable) == url)
+        for key in row.key_variables
+    }
+    return {name: value for name, value in config.real_env.items() if name not in withheld}

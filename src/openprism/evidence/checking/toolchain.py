@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -64,8 +65,9 @@ def find_toolchain(env: Mapping[str, str], project: Project) -> Toolchain:
         for name in (".venv", "venv")
         if (project.root / name / "pyvenv.cfg").is_file()
     ]
-    # An environment that the user has activated is the one that they mean.
-    path = [*search_path(env), *own] if env.get("VIRTUAL_ENV") else [*own, *search_path(env)]
+    # An environment that the user has activated is the one that they mean, unless it is only OpenPrism's own.
+    chosen = env.get("VIRTUAL_ENV") and Path(env["VIRTUAL_ENV"]).resolve() != Path(sys.prefix).resolve()
+    path = [*search_path(env), *own] if chosen else [*own, *search_path(env)]
     venvs = [project.root / name / "bin" for name in project.shared if (project.root / name / "pyvenv.cfg").exists()]
 
     wanted = {home / name for name in _IN_HOME}
