@@ -63,7 +63,7 @@ def test_an_unusable_judge_is_passed_over_unless_chosen_and_then_nothing_is_paid
     assert world.run().judge.model.startswith("hub/")
 
 
-@pytest.mark.parametrize("name", ["--help", "opus & calc", "sonet"])
+@pytest.mark.parametrize("name", ["--help", "opus&calc", "sonet"])
 def test_a_bad_model_name_is_refused(world, name):
     fake_claude(world, ANSWERS)
     with pytest.raises(UsageError, match="is not a Claude model"):

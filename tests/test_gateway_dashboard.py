@@ -12,7 +12,7 @@ from tests.support.world import wait_until
 
 pytest_plugins = ["tests.support.gateway"]
 pytestmark = pytest.mark.real
-MARKUP = '<img src=x onerror="window.ran = true"><b>bold</b>'
+MARKUP = "<img/src/onerror=window.ran=true><b>bold</b>"  # No space, so that it is also a ref.
 
 
 @pytest.fixture

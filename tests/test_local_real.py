@@ -20,7 +20,7 @@ from tests.support.world import ROOT, wait_until
 
 pytestmark = pytest.mark.real
 
-NAME = "acme/toy-1M"
+NAME = "acme/toy-100M"
 # With no end token, it writes until its limit.
 MAKE_TOY = """
 import sys, torch, tokenizers, transformers
