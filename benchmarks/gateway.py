@@ -76,6 +76,9 @@ class Provider(Peer):
         self.parser, self.calls = httptools.HttpRequestParser(self), calls
 
     def on_message_complete(self):
+        if self.parser.get_method() == b"GET":  # The list of models, asked for its prices.
+            self.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
+            return
         model, self.body = json.loads(b"".join(self.body))["model"], []
         self.calls[model == JUDGE] += 1
         loop = asyncio.get_running_loop()

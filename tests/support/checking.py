@@ -21,7 +21,7 @@ def checks(world, command, *answers, target=None):
 
 
 def run_python(world, code):
-    return checks(world, "python solution.py", {"solution.py": code})[0]
+    return checks(world, "python -S solution.py", {"solution.py": code})[0]
 
 
 def snapshot(folder):

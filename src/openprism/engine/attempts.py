@@ -73,7 +73,8 @@ class Caller:
         """The text of the latest attempt."""
         self.end = End()
         self.sources: list[str] = []
-        self.last_error: CallError | None = None
+        self.last_error = ""
+        """Its text alone: the error itself would keep the failed attempt's buffers alive."""
 
     def deadline(self, seconds: float) -> asyncio.Timeout:
         """The one deadline of all this seat's turns and attempts."""
@@ -93,7 +94,7 @@ class Caller:
             try:
                 return await self._attempt(call)
             except CallError as error:
-                self.last_error = error
+                self.last_error = str(error)
                 spent = attempt >= (_ATTEMPTS_WHEN_CROWDED if error.crowded else _ATTEMPTS)
                 if not error.transient or spent or (self._reader and self._reader.committed):
                     raise

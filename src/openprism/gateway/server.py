@@ -89,7 +89,7 @@ async def _serve(
             say(f"OpenPrism is serving on {url}/v1 (dashboard: {url}/v1/dashboard). Ctrl-C stops it.")
             # Under load most objects are alive, and the default thresholds would scan them again and again.
             gc.freeze()
-            gc.set_threshold(200_000, 2, 2)
+            gc.set_threshold(30_000, 5, 5)
             gc.enable()
             await server.serve([listener])
     finally:

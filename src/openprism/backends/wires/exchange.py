@@ -79,14 +79,14 @@ class Exchange:
         provider = self._provider
         adaptations = self._adaptations[call.model.id]
         refused: list[Json] = []
-        failure: CallError | None = None
+        response: httpx.Response | None = None
         while True:
             wire = self._wire(call, adaptations)
             body = wire.body()
             for note in adaptations.apply(body, call):
                 yield note
-            if failure and (body in refused or len(refused) > _ADAPTATIONS):
-                raise failure
+            if response and (body in refused or len(refused) > _ADAPTATIONS):
+                raise refusal(provider, response)
             response = await self._send(wire.path, body, call.via)
             try:
                 response.stream = Capped(response, max(call.max_tokens, 8192) * _BYTES_PER_TOKEN_AT_MOST)
@@ -104,9 +104,8 @@ class Exchange:
             finally:
                 await response.aclose()
                 del response.stream  # It points back at the response, and would leave both to the collector.
-            failure = refusal(provider, response)
             if response.status_code not in (400, 404, 422):
-                raise failure
+                raise refusal(provider, response)
             refused.append(body)
             adaptations.learn(read_complaint(response.text).text, body)
 
