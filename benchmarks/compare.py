@@ -213,6 +213,10 @@ def fast_waits(side, world, panels):
     return [seen.at - began[number(seen)] for seen in judges], kept
 
 
+def by_the_rule(panel):
+    return min(max(panel), 1.1 * sorted(panel)[2])
+
+
 def fast():
     if "OPENPRISM_TEST_DATA" not in os.environ:
         print_row("--fast: skipped, because OPENPRISM_TEST_DATA does not point at the recorded timings", "", "", "", "")
@@ -222,11 +226,14 @@ def fast():
             scale = median(map(max, panels)) / 1.5  # Waiting for all takes 1.5 s at the median.
             scaled = [[seconds / scale for seconds in panel] for panel in panels]
             measured = {side: fast_waits(side, world, scaled) for side, world in both.items()}
-            ideal = [min(max(panel), 1.1 * sorted(panel)[2]) for panel in panels]
+            ideal = [*map(by_the_rule, panels)]
             for name, share in (("p50", 0.5), ("p95", 0.95)):
                 waits = {side: [percentile(measured[side][0], share) * scale] for side in SIDES}
                 case = f"Panel wait with --fast, {source}, {name} ({measured['ours'][1]:.0%} of answers kept)"
                 report(case, waits, floor=percentile(ideal, share))
+    for source, panels in recorded_panels(100_000):  # So few panels leave some luck in the figures above.
+        waits = {"original": [*map(max, panels)], "ours": [*map(by_the_rule, panels)]}
+        report(f"The rule alone, by arithmetic on 100,000 {source} panels, p50", waits)
 
 
 if __name__ == "__main__":
@@ -241,4 +248,4 @@ if __name__ == "__main__":
     for name in arguments.cases or cases:
         cases[name]()
     if arguments.chart:
-        arguments.chart.write_text(chart([row for row in ROWS if "p95" not in row[0]]))
+        arguments.chart.write_text(chart([row for row in ROWS if not re.search("p95|arithmetic", row[0])]))

@@ -154,3 +154,11 @@ def test_only_models_of_two_billion_parameters_or_less_get_the_short_prompts(wor
     }
     world.run(panel=list(tiny))
     assert {name: "four sentences" in world.provider.seen(name)[0].text for name in tiny} == tiny
+
+
+@pytest.mark.parametrize(
+    ("backend", "judge"), [("local", "hub/gpt-6"), ("anthropic-api", "gpt-6"), ("claude-code", "gpt-6")]
+)
+def test_a_judge_named_for_one_run_beats_the_judges_backend(world, backend, judge):
+    world.set(judge_backend=backend, judge_model=None)
+    assert world.run(judge=judge).judge.answered_by == "gpt-6"

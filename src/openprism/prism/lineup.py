@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
+from openprism.config.backends import PANEL_BACKENDS
 from openprism.config.loading import Config
 from openprism.engine.backend import Backend, Model, Seat
 from openprism.engine.families import CLAUDE_ALIASES
@@ -19,6 +20,7 @@ from openprism.errors import ConfigError, UsageError
 from openprism.prism.roster import Roster, Venue
 
 _DEFAULT_CLAUDE = "opus"
+_CLAUDE_BACKENDS = ("claude-code", "anthropic-api")
 
 
 @cache
@@ -146,20 +148,16 @@ class Lineup:
         ref = spec.ref or settings.judge_model or ""
         remote = request.remote and bool(spec.ref) and spec.ref != self._configured_judge(preset)
 
-        if "/" in ref and backend != "local":
-            # A ref names its own provider; the judge's backend only says where providers are looked up.
-            venue = Venue(backend, True) if backend in ("opencode", "direct") else self._venue
-            if backend == "anthropic-api" and ref.lower().startswith("anthropic/"):
-                venue = Venue("direct", True)
-            return await self._roster.seat(replace(spec, ref=ref), venue, remote=remote)
+        if "/" in ref:
+            return await self._roster.seat(replace(spec, ref=ref), self._venue_of_judge(ref), remote=remote)
         if backend is None:
             if seat := await self._claude_if_signed_in(spec, ref, remote):
                 return seat
             direct = request.remote and self._config.providers and self._venue.name != "local"
             backend = "direct" if direct else self._venue.name
-        if backend == "claude-code" and spec.ref and not _is_claude(ref):
+        if backend in _CLAUDE_BACKENDS and spec.ref and not _is_claude(ref):
             backend = self._venue.name
-        if backend in ("claude-code", "anthropic-api"):
+        if backend in _CLAUDE_BACKENDS:
             if backend == "anthropic-api" and "anthropic" not in self._config.providers:
                 raise ConfigError("The anthropic-api judge needs ANTHROPIC_API_KEY. Set it, or choose another judge.")
             prefix = "anthropic" if backend == "anthropic-api" else backend
@@ -173,6 +171,16 @@ class Lineup:
         if not settings.judge_backend and seats and all(seat.backend is self._roster.direct for seat in seats):
             backend = "direct"
         return replace(await self._best(backend, seats), params=spec.params)
+
+    def _venue_of_judge(self, ref: str) -> Venue:
+        """A ref names its own provider; the judge's backend only says where providers are looked up."""
+        backend, name = self._config.settings.judge_backend, ref.partition("/")[0].lower()
+        venue = Venue(backend, True) if backend in PANEL_BACKENDS else self._venue
+        # On the local backend any other OWNER/NAME is a model to download.
+        own = name in self._config.providers and not self._config.providers[name].ambient
+        if (venue.name == "local" and own) or (backend, name) == ("anthropic-api", "anthropic"):
+            return Venue("direct", True)
+        return venue
 
     def _configured_judge(self, preset: Preset) -> str | None:
         trusted = self._config.presets.get(preset.name)
