@@ -8,8 +8,10 @@ import time
 
 import psutil
 import pytest
+import uvloop
 
 from openprism import Request
+from openprism.backends.programs import Child
 from openprism.errors import UsageError
 from tests.support.fake_programs import fake_claude, printing
 from tests.support.programs import install_into
@@ -210,3 +212,18 @@ def test_the_real_one_sees_images_keeps_a_ceiling_and_stops_on_ctrl_c(world):
         (seen,) = wait_until(lambda: to_claude(world), 30)
         command.send_signal(signal.SIGINT)
         wait_until(lambda: seen.ended)
+
+
+def test_a_program_that_ends_before_its_input_is_sent_is_no_crash(world):
+    async def too_late():
+        child = Child()
+        try:
+            await child.start(world.bin / "true", [], world.env)
+            await child.stdout.read()
+            await asyncio.sleep(0.1)
+            child.send(b"The prompt.")
+            return await child.process.wait()
+        finally:
+            await child.aclose()
+
+    assert uvloop.run(too_late()) == 0

@@ -78,8 +78,7 @@ class ClaudeCodeBackend:
         try:
             async with asyncio.timeout(_PATIENCE):
                 await child.start(program, arguments, self._env() | env)
-                child.stdin.write(line)
-                child.stdin.close()
+                child.send(line)
                 output = (await child.stdout.read()).decode(errors="replace")
                 return await child.process.wait(), output, await child.last_words()
         except OSError as error:
@@ -180,10 +179,7 @@ class ClaudeCodeBackend:
         images = [image_block(image) for message in call.messages for image in message.images]
         content = [*images, {"type": "text", "text": text}] if images else text
         # `client_composed` keeps a leading slash from being a command, and `@path` from being a file.
-        child.stdin.write(
-            _line({"type": "user", "client_composed": True, "message": {"role": "user", "content": content}})
-        )
-        child.stdin.close()
+        child.send(_line({"type": "user", "client_composed": True, "message": {"role": "user", "content": content}}))
 
     async def aclose(self) -> None:
         await asyncio.gather(self._login.aclose(), self._pricing.aclose(), self._chores.finish(0.1))

@@ -122,6 +122,12 @@ class Child:
         else:
             self._job = _job_holding(self.process.pid)
 
+    def send(self, data: bytes) -> None:
+        """All of its input. A program that has already ended says why in its output, and uvloop would raise here."""
+        if not self.stdin.is_closing():
+            self.stdin.write(data)
+            self.stdin.close()
+
     async def _attend(self, stderr: asyncio.StreamReader) -> None:
         while data := await stderr.read(1 << 16):
             self._said = (self._said + data)[-_KEPT_OF_STDERR:]
