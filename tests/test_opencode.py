@@ -13,8 +13,8 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from openprism.backends.failures import MALFORMED
 from openprism.backends.opencode.dialect import Prompt, keys_in
-from openprism.backends.opencode.link import MALFORMED
 from openprism.backends.opencode.v1 import V1
 from openprism.backends.opencode.v2 import V2
 from openprism.engine.backend import Access, CallError, Model, Text, Thought

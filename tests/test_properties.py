@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openprism.backends.facts import from_catalogue, from_listing
-from openprism.backends.failures import classify, read_complaint
+from openprism.backends.failures import MALFORMED, classify, read_complaint
 from openprism.backends.wires.anthropic import AnthropicWire
 from openprism.backends.wires.chat import ChatWire
-from openprism.backends.wires.exchange import MALFORMED
 from openprism.backends.wires.responses import ResponsesWire
 from openprism.cli.output import safe
 from openprism.config.provider_table import GENERIC

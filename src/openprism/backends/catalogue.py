@@ -14,6 +14,7 @@ import httpx
 from openprism.backends import disk_cache
 from openprism.backends.facts import Facts, from_catalogue
 from openprism.config.providers import Provider
+from openprism.engine.tasks import cancel_and_wait
 from openprism.errors import ConfigError
 from openprism.net import Http, is_loopback
 
@@ -74,8 +75,7 @@ class Catalogue:
         self._fresh_until = time.monotonic() + disk_cache.DAY
 
     async def aclose(self) -> None:
-        if self._fetching and self._fetching.cancel():
-            await asyncio.wait([self._fetching])
+        await cancel_and_wait(self._fetching)
 
 
 def _slimmed(body: bytes) -> dict[str, Any]:

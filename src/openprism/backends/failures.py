@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 from openprism.config.provider_table import GENERIC, Habits
 from openprism.engine.backend import CallError, Reason
 
+MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+"""What reading a reply of the wrong shape raises."""
 _SPENT = re.compile(
     r"insufficient[_ ](?:quota|credit|balance|funds)|credit[_ ]balance|spend_limit|billing_(?:hard|error)|arrearage|"
     r"exceeded_current_quota|(?:hour|week|month) allocated quota|per ?day|can only afford|out of credits"

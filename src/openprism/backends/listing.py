@@ -12,6 +12,7 @@ from openprism.backends.facts import Facts, from_listing
 from openprism.backends.wires.exchange import NETWORK_ERRORS, headers_for, refusal, unreachable
 from openprism.config.providers import Provider
 from openprism.engine.backend import CallError
+from openprism.engine.tasks import cancel_and_wait
 from openprism.net import Capped, Http, is_loopback
 
 _SECONDS = 4.0
@@ -52,8 +53,7 @@ class Listing:
             self._refreshing = asyncio.create_task(self.refresh())
 
     async def aclose(self) -> None:
-        if self._refreshing and self._refreshing.cancel():
-            await asyncio.wait([self._refreshing])
+        await cancel_and_wait(self._refreshing)
 
     async def probe(self) -> CallError | None:
         """What is wrong with the URL or the key, by calls that cost nothing."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 from openprism.engine.backend import Call, Note
+from openprism.engine.tasks import cancel_and_wait
 
 T = TypeVar("T")
 _PARAMETERS = ("temperature", "frequency_penalty", "think", "think_budget", "response_format")
@@ -46,8 +47,7 @@ class Shared(Generic[T]):
             self._task = None
 
     async def aclose(self) -> None:
-        if self._task and self._task.cancel():
-            await asyncio.wait([self._task])
+        await cancel_and_wait(self._task)
 
 
 class Chores:

@@ -18,6 +18,7 @@ from openprism.engine.events import AnswerText, Event
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.summary import plan_lines
+from openprism.engine.tasks import cancel_once
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 
@@ -84,14 +85,15 @@ class _Output:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if error.errno in (errno.ENOSPC, errno.EFBIG):  # Someone still wants the answer, so the run goes on.
             self.unwritten = error
-        elif self._task and not self._task.cancelling():
-            self._task.cancel()
+        else:
+            cancel_once(self._task)
 
 
 @contextmanager
 def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
     """An event that Enter sets. The keyboard is read through the terminal, since stdin may have been a pipe."""
-    if sys.platform == "win32" or not live:
+    # With stdout piped, a pager further down may own the keyboard.
+    if sys.platform == "win32" or not (live and sys.stdout.isatty()):
         yield None
         return
     import termios
@@ -102,7 +104,7 @@ def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
         keyboard = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK) if os.tcgetpgrp(terminal) == os.getpgrp() else None
     except OSError:
         keyboard = None
-    if keyboard is None or not sys.stdout.isatty():  # A pager further down the pipe owns the keyboard.
+    if keyboard is None:
         yield None
         return
     hurry, loop = asyncio.Event(), asyncio.get_running_loop()

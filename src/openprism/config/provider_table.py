@@ -27,6 +27,11 @@ class Habits(NamedTuple):
     busy_codes: frozenset[str] = frozenset()
     """Error codes that are worth a retry, whatever they sound like."""
 
+    @property
+    def url_variable(self) -> str:
+        """The variable that sends this provider's key to another address."""
+        return f"{self.name.upper()}_BASE_URL"
+
 
 def _codes(*codes: int | str) -> frozenset[str]:
     return frozenset(map(str, codes))

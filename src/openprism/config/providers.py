@@ -79,7 +79,7 @@ def key_from_env(row: Habits, env: Mapping[str, str]) -> str | None:
 
 def url_from_env(row: Habits, env: Mapping[str, str]) -> str:
     """Where the key in this provider's variable belongs. One meant for a proxy must not go to the maker instead."""
-    variable = f"{row.name.upper()}_BASE_URL"
+    variable = row.url_variable
     return clean_url(env.get(variable, row.base_url), variable, versioned=row.wire == "anthropic")
 
 

@@ -18,7 +18,7 @@ from openprism.engine.budget import MAX_TOOL_TURNS, SMALLEST_ANSWER, Purse
 from openprism.engine.context import Context
 from openprism.engine.events import SeatTool
 from openprism.engine.messages import Message, ToolCall, ToolSpec
-from openprism.engine.prompting import fence, new_marker, prompt, without_tool_turns
+from openprism.engine.prompting import fence, new_marker, told_no_tools, without_tool_turns
 from openprism.engine.request import Tool
 from openprism.engine.results import Reply
 from openprism.engine.tokens import most_tokens
@@ -133,8 +133,7 @@ class Sitting:
     def _without_tools(self, messages: Sequence[Message], why: str) -> list[Message]:
         self._tools = {}
         self._context.note(f"{self._seat.ref} {why}.")
-        system, *rest = without_tool_turns(messages)
-        return [Message("system", system.text.replace(prompt("with_tools"), prompt("no_tools"))), *rest]
+        return list(told_no_tools(without_tool_turns(messages)))
 
     async def _converse(self, messages: list[Message]) -> None:
         if self._tools and self._seat.model.tools is False:

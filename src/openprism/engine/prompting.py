@@ -80,6 +80,14 @@ def without_tool_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(plain)
 
 
+def told_no_tools(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """For a panelist whose tools were taken away after its prompt was written."""
+    return tuple(
+        replace(m, text=m.text.replace(prompt("with_tools"), prompt("no_tools"))) if m.role == "system" else m
+        for m in messages
+    )
+
+
 def single_prompt(messages: Sequence[Message]) -> tuple[str, str]:
     """The system text and one prompt, for a backend that cannot be given earlier turns."""
     system = "\n\n".join(message.text for message in messages if message.role == "system")

@@ -19,6 +19,7 @@ from openprism.engine.events import (
 from openprism.engine.messages import Message, ToolSpec
 from openprism.engine.request import Plan
 from openprism.engine.results import Grade, Run
+from openprism.engine.tasks import cancel_once
 from openprism.engine.tokens import likely_tokens, text_tokens
 from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, response_of
 from openprism.gateway.bodies import Json, dumps
@@ -67,9 +68,7 @@ class Flight:
             self.cancel()
 
     def cancel(self) -> None:
-        # A second cancel would interrupt the clean-up that stops the upstream calls.
-        if self.task and not self.task.cancelling():
-            self.task.cancel()
+        cancel_once(self.task)
 
     def hear(self, event: Event) -> None:
         if self._watched and (told := _panel_event(event)):

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from openprism.engine import events
 from openprism.engine.request import Plan
 from openprism.engine.summary import progress_line
+from openprism.engine.tasks import cancel_once
 from openprism.prism import Prism
 
 Report = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -64,9 +65,7 @@ class Job:
                 watcher.tell(line)
 
     def stop(self) -> None:
-        # A second cancel would interrupt the clean-up that stops the upstream calls.
-        if not self.task.cancelling():
-            self.task.cancel()
+        cancel_once(self.task)
 
     async def wait(self, progress: Progress, seconds: float | None) -> None:
         """Wait for the end or for `seconds`. Cancelling the wait stops the run."""

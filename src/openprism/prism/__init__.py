@@ -11,6 +11,7 @@ from openprism.engine.fusion import fuse
 from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
+from openprism.engine.tasks import cancel_and_wait
 from openprism.history.saved import History, Recorder
 from openprism.net import Http
 from openprism.prism.planning import Planner
@@ -68,8 +69,7 @@ class Prism:
                 yield event
             await task
         finally:
-            if task.cancel():
-                await asyncio.wait([task])
+            await cancel_and_wait(task)
 
     async def aclose(self) -> None:
         await asyncio.gather(self._planner.aclose(), self.roster.aclose(), self.history.aclose())

@@ -13,7 +13,7 @@ from openprism.config.provider_table import KEY_VARIABLES, TABLE
 from openprism.config.settings import PREFIX, Settings
 from openprism.setup.hosts import Host
 
-_ADDRESS_OF = {key: f"{row.name.upper()}_BASE_URL" for row in TABLE for key in row.key_variables}
+_ADDRESS_OF = {key: row.url_variable for row in TABLE for key in row.key_variables}
 _ADDRESS_OF |= {key: f"{key.partition('_')[0]}_BASE_URL" for key in SEARCH_VARIABLES if key.endswith("_KEY")}
 _LOGINS = ("OPENCODE_SERVER_PASSWORD", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "HF_TOKEN")
 # The gateway's token is of no use to the MCP server.

@@ -10,7 +10,7 @@ from openprism.backends.programs import find_program
 from openprism.backends.relaying import unapplied
 from openprism.config.loading import Config
 from openprism.engine.backend import Abilities, Access, Call, CallError, Chunk, Model, Note
-from openprism.engine.prompting import prompt
+from openprism.engine.prompting import told_no_tools
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError, NotInstalledError, UsageError
 from openprism.net import Http
@@ -150,10 +150,4 @@ def _named(models: Sequence[Model], ref: str) -> Model | None:
 
 
 def _with_access(call: Call, access: Access) -> Call:
-    if access:
-        return replace(call, access=access)
-    messages = (
-        replace(m, text=m.text.replace(prompt("with_tools"), prompt("no_tools"))) if m.role == "system" else m
-        for m in call.messages
-    )
-    return replace(call, access=access, messages=tuple(messages))
+    return replace(call, access=access, messages=call.messages if access else told_no_tools(call.messages))

@@ -185,8 +185,8 @@ def _for_opencode(config: Config) -> dict[str, str]:
     withheld = {
         key
         for row in TABLE
-        if (url := config.env.get(variable := f"{row.name.upper()}_BASE_URL"))
-        and not (row.name in ("openai", "anthropic") and config.real_env.get(variable) == url)
+        if (url := config.env.get(row.url_variable))
+        and not (row.name in ("openai", "anthropic") and config.real_env.get(row.url_variable) == url)
         for key in row.key_variables
     }
     return {name: value for name, value in config.real_env.items() if name not in withheld}

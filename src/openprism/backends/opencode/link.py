@@ -11,18 +11,19 @@ import httpx
 from httpx_sse import EventSource
 
 from openprism.backends.facts import dig
+from openprism.backends.failures import MALFORMED
 from openprism.backends.opencode.dialect import Ask, Dialect, Json, keys_in
 from openprism.backends.opencode.v1 import V1
 from openprism.backends.opencode.v2 import V2
 from openprism.engine.backend import CallError, Model
 from openprism.engine.replacing import Redactor
+from openprism.engine.tasks import cancel_and_wait
 from openprism.errors import ConfigError
 from openprism.net import Http
 
 if TYPE_CHECKING:
     from openprism.backends.opencode.private import PrivateServer
 
-MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 Inbox = asyncio.Queue[tuple[str, Json] | CallError]
 _DIALECTS: tuple[type[Dialect], ...] = (V1, V2)
 _SHARING_ENDED = (1, 19)
@@ -166,8 +167,7 @@ class Link:
 
     async def aclose(self) -> None:
         try:
-            if self._listening and self._listening.cancel():
-                await asyncio.wait([self._listening])
+            await cancel_and_wait(self._listening)
         finally:
             if self.server:
                 await self.server.aclose()

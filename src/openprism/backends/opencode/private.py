@@ -14,6 +14,7 @@ from openprism.backends import disk_cache
 from openprism.backends.facts import dig
 from openprism.backends.opencode.dialect import AGENT, Json
 from openprism.backends.programs import Child
+from openprism.engine.tasks import cancel_and_wait
 from openprism.errors import ConfigError
 
 _PLUGIN = Path(__file__).parent / "plugin"
@@ -115,8 +116,7 @@ class PrivateServer:
         raise ConfigError("OPENCODE_CONFIG_CONTENT is not a plain JSON object. Take out any comments, or unset it.")
 
     async def aclose(self) -> None:
-        if self._draining and self._draining.cancel():
-            await asyncio.wait([self._draining])
+        await cancel_and_wait(self._draining)
         await self._child.aclose()
 
 

@@ -8,9 +8,10 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 
 from openprism.backends.facts import count, dig
+from openprism.backends.failures import MALFORMED
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Began, Form, Prompt, Retry, Step, ToolCalled
-from openprism.backends.opencode.link import MALFORMED, Inbox, Link
+from openprism.backends.opencode.link import Inbox, Link
 from openprism.backends.opencode.rules import rules_for
 from openprism.backends.wires.wire import refused
 from openprism.engine.backend import Call, CallError, Chunk, End, Note, Text, Usage

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
-from openprism.backends.failures import classify, read_complaint
+from openprism.backends.failures import MALFORMED, classify, read_complaint
 from openprism.backends.wires.adapting import Adaptations
 from openprism.backends.wires.anthropic import AnthropicWire
 from openprism.backends.wires.chat import ChatWire
@@ -24,7 +24,6 @@ from openprism.net import Capped, Http, never_sent, parsed
 
 VIA_HEADER = "x-openprism-via"
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ConfigError)
-MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 # From GPT-5.4 on, tools and reasoning go together only in the Responses API.
 _TOOLS_NEED_RESPONSES = re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])")
 _ADAPTATIONS = 4
