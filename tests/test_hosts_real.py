@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tomllib
 
 import pytest
 
@@ -56,8 +57,15 @@ def assert_the_panel_ran(world, output):
 
 
 def test_the_plugin_is_this_version_and_no_project_config():
-    assert json.loads((ROOT / ".claude-plugin/plugin.json").read_text())["version"] == __version__
+    assert json.loads((ROOT / "src/.claude-plugin/plugin.json").read_text())["version"] == __version__
     assert not (ROOT / ".mcp.json").exists()
+
+
+def test_the_plugin_installs_what_the_package_does():
+    package, plugin = (tomllib.loads((folder / "pyproject.toml").read_text()) for folder in (ROOT, ROOT / "src"))
+    assert plugin["build-system"] == package["build-system"]
+    assert plugin["project"].pop("scripts").items() <= package["project"]["scripts"].items()
+    assert plugin["project"] == {name: package["project"][name] for name in plugin["project"]}
 
 
 @pytest.mark.real
@@ -75,8 +83,10 @@ def test_claude_calls_research(world):
 def test_the_plugin_validates_installs_and_runs_its_own_copy(world, tmp_path):
     tool = "mcp__plugin_openprism_openprism__research"
     claude, copy = claude_for(world, tool), copy_of_checkout(tmp_path / "my plugin")
-    for manifest in ("plugin.json", "marketplace.json"):
-        run(world, claude, "plugin", "validate", "--strict", ROOT / ".claude-plugin" / manifest)
+    for manifest in ("src/.claude-plugin/plugin.json", ".claude-plugin/marketplace.json"):
+        run(world, claude, "plugin", "validate", "--strict", ROOT / manifest)
+    private = (".env", "providers.json", "config.yaml", "presets/mine.yaml", ".venv/pyvenv.cfg")
+    world.write(dict.fromkeys(private, "# planted-in-the-checkout"), copy)
     (copy / "src/openprism/engine/prompts/panel_research.txt").write_text("The plugin's own copy.")
     allow_installs(world)
     trusted = {"projects": {str(world.project): {"hasTrustDialogAccepted": True}}}
@@ -90,6 +100,9 @@ def test_the_plugin_validates_installs_and_runs_its_own_copy(world, tmp_path):
     assert_the_panel_ran(world, output)
     assert f"Question: {QUESTION}" in world.provider.seen("host")[0].text
     assert "The plugin's own copy." in world.provider.seen("glm-5")[0].text
+    kept = [path for path in world.user_home.rglob("*") if path.is_file()]
+    assert not [path for path in kept if b"planted-in-the-checkout" in path.read_bytes()]
+    assert len([path for path in kept if path.match("setup/commands/openprism*.md")]) == 4
 
 
 @pytest.mark.real
