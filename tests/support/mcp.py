@@ -8,6 +8,10 @@ import threading
 from tests.support.world import wait_until
 
 
+def _uri(root):
+    return root if isinstance(root, str) else root.as_uri()
+
+
 class Host:
     def __init__(self, world, roots=None, program="openprism-mcp"):
         self.process = world.start(program=program, stdin=subprocess.PIPE)
@@ -37,7 +41,7 @@ class Host:
                 continue
             self.messages.append(message)
             if message.get("method") == "roots/list":
-                self.send(id=message["id"], result={"roots": [{"uri": root.as_uri()} for root in self._roots]})
+                self.send(id=message["id"], result={"roots": [{"uri": _uri(root)} for root in self._roots]})
             elif "id" in message:
                 self._replies[message["id"]] = message
 

@@ -1,6 +1,7 @@
 """Where files live. Never the working directory: a cloned repository could redirect keys."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -8,6 +9,8 @@ import platformdirs
 from openprism.errors import ConfigError
 
 HOME_FILES = (".env", "providers.json", "config.yaml")
+NO_HOME = Path(os.devnull, "HOME-is-not-set").absolute()
+"""Stands in for the home of a user who has none, as in a container. Nobody can put a file under it."""
 
 
 def source_checkout() -> Path | None:
@@ -16,8 +19,29 @@ def source_checkout() -> Path | None:
     return source.parent if source.name == "src" and (source.parent / "pyproject.toml").is_file() else None
 
 
+def user_home() -> Path:
+    try:
+        return Path.home()
+    except RuntimeError:
+        return NO_HOME
+
+
 def _chosen(env: Mapping[str, str]) -> Path | None:
-    return Path(env["OPENPRISM_HOME"]).expanduser().absolute() if env.get("OPENPRISM_HOME") else None
+    if not (name := env.get("OPENPRISM_HOME")):
+        return None
+    try:
+        return Path(name).expanduser().absolute()
+    except RuntimeError:
+        raise ConfigError(f"OPENPRISM_HOME is {name}, but that home folder is unknown. Give the full path.") from None
+
+
+def _usual(find: Callable[..., Path]) -> Path:
+    """With no home, platformdirs raises, or in older versions leaves a `~` that would mean the working directory."""
+    try:
+        folder = find("openprism", appauthor=False)
+    except RuntimeError:
+        return NO_HOME
+    return folder if folder.is_absolute() else NO_HOME
 
 
 def home(env: Mapping[str, str]) -> Path:
@@ -26,16 +50,16 @@ def home(env: Mapping[str, str]) -> Path:
     checkout = source_checkout()
     if checkout and any((checkout / name).is_file() for name in HOME_FILES):
         return checkout
-    return platformdirs.user_config_path("openprism", appauthor=False)
+    return _usual(platformdirs.user_config_path)
 
 
 def history_file(env: Mapping[str, str]) -> Path:
-    return (_chosen(env) or platformdirs.user_data_path("openprism", appauthor=False)) / "history.db"
+    return (_chosen(env) or _usual(platformdirs.user_data_path)) / "history.db"
 
 
 def cache_folder(env: Mapping[str, str]) -> Path:
     chosen = _chosen(env)
-    return chosen / "cache" if chosen else platformdirs.user_cache_path("openprism", appauthor=False)
+    return chosen / "cache" if chosen else _usual(platformdirs.user_cache_path)
 
 
 def read_text(path: Path) -> str:

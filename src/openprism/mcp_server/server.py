@@ -7,33 +7,30 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-import anyio
-from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
-from mcp_types import CallToolResult, InputRequiredResult, ListRootsRequest, ListRootsResult, TextContent, Tool
+from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool
 from pydantic import ValidationError
 
 from openprism._version import __version__
 from openprism.config.paths import home
 from openprism.errors import OpenPrismError, UsageError
+from openprism.mcp_server.roots import Roots
 from openprism.mcp_server.tools import ARGUMENTS, INSTRUCTIONS, tool_list
 
 if TYPE_CHECKING:
     from openprism.mcp_server.service import Service
 
-_ROOTS_SECONDS = 10
-_WITHOUT_BACK_CHANNEL = "2026-07-28"
-"""From this protocol on, a server asks for roots by having the call repeated."""
+_READING_ARGUMENTS = ("files", "dir", "verify")
 
 
 class Server(MCPServer[Any]):
     def __init__(self) -> None:
         super().__init__("openprism", instructions=INSTRUCTIONS, version=__version__, log_level=None)
         self._service: asyncio.Task[Service] | None = None
+        self._roots = Roots()
+        self.middleware.append(self._roots.intercept)
 
     def _start_service(self, after: float = 0) -> "asyncio.Task[Service]":
         async def start() -> "Service":
@@ -58,11 +55,19 @@ class Server(MCPServer[Any]):
             if name not in ARGUMENTS:
                 raise UsageError(f"There is no tool {name!r}. The tools are {', '.join(ARGUMENTS)}.")
             parsed = ARGUMENTS[name].model_validate(arguments)
-            roots = await _roots(context) if any(arguments.get(key) for key in ("files", "dir", "verify")) else []
-            if isinstance(roots, InputRequiredResult):
-                return roots
+            given = parsed.model_dump(exclude_none=True)
+            reads = any(argument in given for argument in _READING_ARGUMENTS)
+            # A follow-up may read its thread's files again. Other calls make do with the roots last heard.
+            if (reads or "continue_from" in given) and (repeat := await self._roots.ask(context)):
+                return repeat
+            project = self._roots.project()
+            if reads and not project.roots:
+                raise UsageError(
+                    "This host names no project folder on this machine, so no file can be read. "
+                    "Paste the text into the question."
+                )
             service = await asyncio.shield(self._start_service())
-            text, failed = await service.call(parsed, roots, context.report_progress)
+            text, failed = await service.call(parsed, project, context.report_progress)
         except ValidationError as error:
             problems = {
                 problem["loc"][0]: "unknown argument" if problem["type"] == "extra_forbidden" else problem["msg"]
@@ -85,35 +90,14 @@ class Server(MCPServer[Any]):
 def _writing_tools() -> set[str]:
     """Read without the settings' machinery, which would delay the tool list."""
     env = {name: value for name, value in os.environ.items() if value.strip()}
-    if (path := home(env) / ".env").is_file():
-        from openprism.config.env_file import read_env_file
+    with suppress(OpenPrismError):  # The first call reports it.
+        if (path := home(env) / ".env").is_file():
+            from openprism.config.env_file import read_env_file
 
-        with suppress(OpenPrismError):  # The first call reports it.
             env = read_env_file(path) | env
     waived = env.get("OPENPRISM_SANDBOX", "1").strip().lower() not in ("1", "true", "yes", "on", "y", "t")
     unrestricted = env.get("OPENPRISM_PANEL_TOOLS", "").strip().lower() == "all"
     return {name for name, writes in (("research", unrestricted), ("code", waived)) if writes}
-
-
-async def _roots(context: Context[Any, Any]) -> list[Path] | InputRequiredResult:
-    """The client's project folders, or else the working directory."""
-    listed = None
-    if context.client_capabilities and context.client_capabilities.roots:
-        if (context.protocol_version or "") >= _WITHOUT_BACK_CHANNEL:
-            listed = (context.input_responses or {}).get("roots")
-            if listed is None:
-                return InputRequiredResult(input_requests={"roots": ListRootsRequest()})
-        else:
-            with suppress(MCPError), anyio.move_on_after(_ROOTS_SECONDS):
-                listed = await context.session.send_request(ListRootsRequest(), ListRootsResult)
-    if isinstance(listed, ListRootsResult) and listed.roots:
-        from urllib.request import url2pathname
-
-        return [Path(url2pathname(urlsplit(str(root.uri)).path)) for root in listed.roots]
-    cwd = Path.cwd()
-    if cwd == cwd.parent:  # As desktop hosts start their servers.
-        raise UsageError("This host names no project folder, so no file can be read. Paste the text into the question.")
-    return [cwd]
 
 
 def serve() -> None:

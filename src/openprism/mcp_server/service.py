@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections import deque
-from pathlib import Path
 from typing import Any
 
 import httpx_aiohttp  # noqa: F401 - loaded with this module, off the event loop, rather than in the first call
@@ -16,6 +15,7 @@ from openprism.engine.summary import plan_lines
 from openprism.errors import OpenPrismError, UsageError
 from openprism.mcp_server.jobs import Job, Progress, Report
 from openprism.mcp_server.results import model_list, panelist_result, run_result
+from openprism.mcp_server.roots import Project
 from openprism.mcp_server.tools import Bakeoff, Code, Models, Research
 from openprism.prism import Prism
 from openprism.prism.survey import survey
@@ -45,7 +45,7 @@ class Service:
         return prism
 
     async def call(
-        self, arguments: Research | Code | Bakeoff | Models, roots: list[Path], report: Report
+        self, arguments: Research | Code | Bakeoff | Models, project: Project, report: Report
     ) -> tuple[str, bool]:
         """The result's text, and whether it is an error."""
         started, progress = time.monotonic(), Progress(report)
@@ -54,7 +54,7 @@ class Service:
             prism = await self._current()
             if isinstance(arguments, Models):
                 return model_list(await survey(prism, arguments.filter or ""), prism.config.warnings), False
-            return await self._run(prism, arguments, roots, progress, started)
+            return await self._run(prism, arguments, project, progress, started)
         except OpenPrismError as error:
             return self._prism.redactor.error(str(error)) if self._prism else str(error), True
         finally:
@@ -62,13 +62,13 @@ class Service:
             progress.close()
 
     async def _run(
-        self, prism: Prism, arguments: Research | Code | Bakeoff, roots: list[Path], progress: Progress, started: float
+        self, prism: Prism, arguments: Research | Code | Bakeoff, project: Project, progress: Progress, started: float
     ) -> tuple[str, bool]:
         name = (arguments.run_id or "").strip().lower()
         if name and not arguments.rejudge:
             job = next((job for job in self._jobs.values() if job.id.startswith(name)), None)
         else:
-            plan = await prism.plan(_request(arguments, roots, prism), priced=bool(arguments.dry_run))
+            plan = await prism.plan(_request(arguments, project, prism), priced=bool(arguments.dry_run))
             if arguments.dry_run:
                 return "\n".join([*plan_lines(plan), *(f"Note: {note}" for note in plan.notes)]), False
             job = self._start(Job(prism, plan))
@@ -111,12 +111,12 @@ class Service:
         await asyncio.gather(*(prism.aclose() for prism in (*self._retired, self._prism) if prism))
 
 
-def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Prism) -> Request:
+def _request(arguments: Research | Code | Bakeoff, project: Project, prism: Prism) -> Request:
     # The user's own ceiling can be lowered by their agent, never raised.
     ceiling = min(
         (cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None), default=None
     )
-    shared: dict[str, Any] = {"judge": arguments.judge or None, "max_cost": ceiling}
+    shared: dict[str, Any] = {"judge": arguments.judge, "max_cost": ceiling, "cwd": project.cwd, "roots": project.roots}
     if arguments.rejudge and arguments.run_id and not arguments.panelist and arguments.page in (None, 1):
         return Request(rejudge=arguments.run_id, **shared)
     if arguments.panelist or arguments.rejudge or arguments.page not in (None, 1):
@@ -127,13 +127,9 @@ def _request(arguments: Research | Code | Bakeoff, roots: list[Path], prism: Pri
             raise UsageError("Give model_a and model_b, each as provider/model. The models tool lists them.")
         own = {"question": arguments.question, "mode": "bakeoff", "panel": [arguments.model_a, arguments.model_b]}
     else:
-        own = arguments.model_dump(include={"question", "panel", "continue_from", "fast", "dir", "verify", "target"})
-        own |= {"question": arguments.task, "mode": "code"} if isinstance(arguments, Code) else {}
-    if not (own["question"] or "").strip():
+        names = {"question", "panel", "continue_from", "fast", "dir", "verify", "target"}
+        own = arguments.model_dump(include=names, exclude_none=True)
+        own |= {"question": arguments.task, "mode": "code"} if isinstance(arguments, Code) else {"mode": "research"}
+    if not own.get("question"):
         raise UsageError(f"Give the {'task' if isinstance(arguments, Code) else 'question'}, or a run_id to collect.")
-    cwd = Path.cwd()
-    if roots and not any(cwd.is_relative_to(root.resolve()) for root in roots):
-        cwd = roots[0]
-    # Models often fill an argument that they do not need with an empty string.
-    given = {name: value for name, value in own.items() if value not in (None, "")}
-    return Request(files=arguments.files or (), cwd=cwd, roots=roots, **shared, **given)
+    return Request(files=arguments.files or (), **shared, **own)

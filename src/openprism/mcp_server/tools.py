@@ -5,7 +5,7 @@ import json
 from typing import Any, ClassVar
 
 from mcp_types import Tool, ToolAnnotations
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
 INSTRUCTIONS = (
     "OpenPrism asks several models from different makers at once, and a blind judge writes one answer and lists where "
@@ -21,15 +21,28 @@ class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
     title: ClassVar[str]
 
-    @field_validator("panel", "files", mode="before", check_fields=False)
+    @field_validator("*", mode="wrap")
     @classmethod
-    def _list_from_text(cls, value: Any, info: ValidationInfo) -> Any:
-        """Models often send a list as JSON in a string, or one file without a list."""
-        if not isinstance(value, str):
-            return value
-        if value.lstrip().startswith(('["', "[]")):
-            return json.loads(value)
-        return [value] * bool(value) if info.field_name == "files" else value
+    def _unset_if_empty(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        """Models fill the arguments that they do not need with 0, "", [] or false."""
+        if info.field_name in ("panel", "files") and isinstance(value, str):
+            value = _list_from_text(value, info.field_name)
+        if isinstance(value, list):
+            value = [item for item in value if not _is_empty(item)]
+        if _is_empty(value) or (value == "0" and info.field_name in ("page", "panelist")):
+            return None
+        return validate(value) or None  # "false" and "0.0" become empty only now.
+
+
+def _is_empty(value: Any) -> bool:
+    return not (value.strip() if isinstance(value, str) else value)
+
+
+def _list_from_text(text: str, argument: str) -> Any:
+    """Models often send a list as JSON in a string, or one file without a list."""
+    if text.lstrip().startswith(('["', "[]")):
+        return json.loads(text)
+    return [text] if argument == "files" else text
 
 
 class RunArguments(_Arguments):

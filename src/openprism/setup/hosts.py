@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 from typing import Literal, NamedTuple
 
+from openprism.config.paths import user_home
 from openprism.errors import UsageError
 
 NAME = "openprism"
@@ -170,7 +171,7 @@ def host_named(name: str) -> Host:
 
 def _places(env: Mapping[str, str]) -> dict[str, str]:
     places = {name: value for name, value in env.items() if value}
-    places["HOME"] = home = places.get("USERPROFILE" if sys.platform == "win32" else "HOME") or str(Path.home())
+    places["HOME"] = home = places.get("USERPROFILE" if sys.platform == "win32" else "HOME") or str(user_home())
     places["CONFIG"] = places.get("XDG_CONFIG_HOME", f"{home}/.config")
     apps = {"win32": places.get("APPDATA", f"{home}/AppData/Roaming"), "darwin": f"{home}/Library/Application Support"}
     return places | {"APPS": apps.get(sys.platform, places["CONFIG"])}
