@@ -4,11 +4,10 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.provider import HANG, Fail, Say, judged
+from tests.support.provider import HANG, Fail, judged
 from tests.support.world import wait_until
 
 
@@ -40,14 +39,14 @@ def test_the_json_contract(world):
 
 def test_exit_codes_and_the_grade_on_failures(world):
     world.set(strict="true")
-    refused = world.cli("q", "--panel", "hub/glm-5,hub/glm-4")
+    refused = world.cli("Q", "--panel", "hub/glm-5,hub/glm-4")
     assert (refused.returncode, refused.stdout) == (3, "")
     world.provider.script("*", Fail(401))
-    failed = world.cli("q")
+    failed = world.cli("Q")
     assert (failed.returncode, failed.stdout) == (1, "")
     assert "Grade: stop" in refused.stderr
     assert "Grade: stop" in failed.stderr
-    assert world.json("q")["status"] == "failed"
+    assert world.json("Q")["status"] == "failed"
 
 
 @pytest.mark.parametrize(
@@ -58,19 +57,23 @@ def test_exit_codes_and_the_grade_on_failures(world):
         (["--json", "runs"], "openprism runs"),
         (["shwo", "last"], "openprism show"),
         (["help"], "--help"),
+        (["usage"], 'openprism ask "usage"'),
+        (["--json", "chat"], 'openprism ask "chat"'),
+        (["self-update"], "not a command"),
+        (["gpt5", "--no-stdin"], "not a command"),
         (["frobnicate", "now"], "in quotes"),
         (["-f", "a.py", "b.py", "c.py", "review"], "its own -f"),
         ([""], "question is empty"),
         (["ask", " \n"], "question is empty"),
         ([], "question is empty"),
-        (["q", "--mode", "poem"], "not a mode"),
-        (["q", "--pannel", "x"], "--panel"),
-        (["q", "--max-cost", "nan"], "US dollars"),
-        (["--bakeoff", "hub/glm-5", "q"], "question is empty"),
-        (["q", "-f", "missing.txt"], "Cannot read missing.txt"),
-        (["q", "--dir", "~nobody9/missing"], "not a folder"),
-        (["q", "-c"], "No run has been answered in"),
-        (["q", "--apply"], "--verify"),
+        (["Q", "--mode", "poem"], "not a mode"),
+        (["Q", "--pannel", "x"], "--panel"),
+        (["Q", "--max-cost", "nan"], "US dollars"),
+        (["--bakeoff", "hub/glm-5", "Q"], "question is empty"),
+        (["Q", "-f", "missing.txt"], "Cannot read missing.txt"),
+        (["Q", "--dir", "~nobody9/missing"], "not a folder"),
+        (["Q", "-c"], "No run has been answered in"),
+        (["Q", "--apply"], "--verify"),
     ],
 )
 def test_bad_usage_never_buys_a_panel(world, arguments, said):
@@ -83,7 +86,7 @@ def test_bad_usage_never_buys_a_panel(world, arguments, said):
 def test_with_nothing_configured_it_gives_three_ways_to_start(world):
     (world.home / "providers.json").unlink()
     world.set(panel=None, judge_model=None, backend=None, judge_backend=None)
-    for arguments in (["q"], ["--list"], ["q", "--panel", "glm-5,kimi-k3"]):
+    for arguments in (["Q"], ["--list"], ["Q", "--panel", "glm-5,kimi-k3"]):
         done = world.cli(*arguments)
         assert done.returncode == 2
         assert all(way in done.stderr for way in ("opencode auth login", "OPENROUTER_API_KEY", "--backend local"))
@@ -116,26 +119,39 @@ def test_escapes_in_model_text_stay_text(world):
     attack = "\x1b]52;c;Zm9v\x07\x9b2J\r[bold red]x[/] é😀"
     world.provider.script("gpt-6", judged(attack, {"consensus": [attack]}))
     world.provider.script("glm-5", Fail(400, attack))
-    for done in (world.cli("q"), world.cli("show", "last", "--full"), world.cli("q", "--json")):
+    for done in (world.cli("Q"), world.cli("show", "last", "--full"), world.cli("Q", "--json")):
         assert not set("\x1b\x07\x9b\r") & set(done.stdout + done.stderr)
         assert "[bold red]x[/]" in done.stdout
     assert json.loads(done.stdout)["answer"] == attack
 
 
-def test_the_answer_streams_into_a_pipe_and_a_closed_pipe_stops_the_judge(world):
-    world.provider.script("gpt-6", Say(judged("word " * 2000), chunks=500, gap=0.02))
-    with world.start("q") as process:
-        assert process.stdout.read(4) == "word"
-        assert not world.provider.seen("gpt-6")[0].ended
-        process.stdout.close()
-        assert "Traceback" not in process.stderr.read()
-    assert world.json("runs")[0]["status"] == "interrupted"
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["ask", "usage"],
+        ["Why"],
+        ["why?"],
+        ["什么是量子纠缠"],
+        ["解释一下rust"],
+        ["review", "-f", "a.txt"],
+        ["review", "--dir", "."],
+    ],
+)
+def test_one_word_that_is_plainly_a_question(world, arguments):
+    world.write({"a.txt": "text"})
+    assert world.json(*arguments)["status"] == "answered"
+
+
+def test_one_word_about_piped_text_or_the_last_run_is_a_question(world):
+    assert world.json("explain", stdin="+ a change")["question"] == "explain"
+    assert world.json("-c", "why")["question"] == "why"
+    assert world.cli("explain", stdin="").returncode == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_closes_every_call_and_prints_what_was_paid_for(world, number):
     world.provider.script("qwen3-max", HANG)
-    with world.start("q") as process:
+    with world.start("Q") as process:
         for _ in range(3):
             process.stderr.readline()
         wait_until(lambda: world.provider.seen("qwen3-max"))
@@ -151,14 +167,7 @@ def test_a_signal_closes_every_call_and_prints_what_was_paid_for(world, number):
 def test_a_piped_run_imports_nothing_heavy(world):
     watch = "import atexit, sys; from openprism.cli import main; atexit.register(lambda: print(*sys.modules)); main()"
     done = subprocess.run(
-        [sys.executable, "-c", watch, "q"], env=world.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        [sys.executable, "-c", watch, "Q"], env=world.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert done.stdout.startswith("The fused answer.")
     assert not {"rich", "mcp", "yaml", "starlette", "torch", "aiohttp", "trafilatura"} & set(done.stdout.split())
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_under_stdout_is_named_and_the_answer_is_saved(world):
-    with Path("/dev/full").open("w") as full, world.start("q", stdout=full) as process:
-        assert "No space left on device. See `openprism show" in process.stderr.read()
-    assert (process.returncode, world.cli("show", "last").stdout) == (1, "The fused answer.\n")

@@ -1,8 +1,9 @@
 """The `openprism` command."""
 
 import gc
-import io
 import sys
+
+from openprism.stdio import guard_stdout, prepare_streams
 
 
 def main() -> None:
@@ -10,9 +11,8 @@ def main() -> None:
     gc.disable()
     # httpx would import its own command line, and with it rich and pygments, for a tenth of a quick run's time.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+    prepare_streams()
+    guard_stdout()
     try:
         from openprism.cli.app import dispatch
 

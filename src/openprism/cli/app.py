@@ -10,6 +10,7 @@ import typer
 from openprism._version import __version__
 from openprism.cli.output import say
 from openprism.errors import OpenPrismError
+from openprism.stdio import stdout_failure
 
 # Each command is the function of its own name in its module.
 COMMANDS = {
@@ -66,7 +67,7 @@ def dispatch(arguments: list[str]) -> None:
     named = bool(arguments) and arguments[0] in COMMANDS
     if "--list" in arguments[:3] and not named and "--" not in arguments:
         arguments = ["models", *(argument for argument in arguments if argument != "--list")]
-    elif not arguments and sys.stdin and sys.stdin.isatty():
+    elif not arguments and sys.stdin.isatty():
         arguments = ["--help"]
     elif not named and not (arguments and arguments[0] in _ROOT_OPTIONS):
         arguments = ["ask", *arguments]
@@ -86,6 +87,11 @@ def dispatch(arguments: list[str]) -> None:
             app.command(name)(getattr(import_module(f"openprism.cli.{module}"), name))
     try:
         app(arguments, prog_name="openprism", windows_expand_args=False)
+    except SystemExit as ending:
+        if not ending.code and (failure := stdout_failure()):
+            say(f"Error: Cannot write to stdout: {failure}. Send it somewhere else, or make room.")
+            sys.exit(1)
+        raise
     except OpenPrismError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)

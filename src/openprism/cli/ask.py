@@ -1,14 +1,11 @@
 """`openprism ask` and `openprism rejudge`."""
 
-import os
-import stat
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from openprism.cli.output import say
+from openprism.cli.stdin import Piped, read_stdin
 from openprism.errors import UsageError
 
 _JUDGE = Annotated[str | None, typer.Option(metavar="REF", help="The judge, as provider/model.")]
@@ -16,19 +13,14 @@ _BACKEND = Annotated[str | None, typer.Option(metavar="B", help="opencode, direc
 _JSON = Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")]
 _MAX_COST = Annotated[float | None, typer.Option(metavar="USD", help="Never spend more than this.")]
 _DRY_RUN = Annotated[bool, typer.Option("--dry-run", help="Show seats, size and cost; call no model.")]
-# Words that people try as commands. Asking a panel about one of them would be a waste.
-_COMMAND_WORDS = (
-    "help list ls version status config configure setup install uninstall login logout history update upgrade "
-    "presets providers check mcp server start stop bakeoff continue last"
-)
 
 
 def ask(
     context: typer.Context,
     words: Annotated[list[str] | None, typer.Argument(metavar="QUESTION", help="In quotes, or on stdin.")] = None,
     mode: Annotated[
-        str, typer.Option(metavar="M", help="research, or code to pick and repair a solution.")
-    ] = "research",
+        str | None, typer.Option(metavar="M", help="research (the default), or code to pick and repair a solution.")
+    ] = None,
     panel: Annotated[str | None, typer.Option(metavar="P", help="A preset, auto, or refs with commas.")] = None,
     judge: _JUDGE = None,
     backend: _BACKEND = None,
@@ -67,9 +59,10 @@ def ask(
     The answer goes to stdout and all else to stderr. Exit codes: 0 answered, 1 failed, 2 bad usage or
     configuration, 3 refused as strict, 4 no judge finished, 130 interrupted.
     """
-    question = _question(words or [], named=context.obj["named"], has_files=bool(file))
-    mode = mode.lower()
-    if mode not in ("research", "code"):
+    named = context.obj["named"]
+    question = _question(words or [], named=named, has_files=bool(file))
+    mode = mode and mode.lower()
+    if mode not in (None, "research", "code"):
         raise UsageError(f'"{mode}" is not a mode. Choose research or code.')
     if bakeoff and (panel or mode == "code"):
         raise UsageError("--bakeoff names its own two models and has no mode. Leave out --panel and --mode.")
@@ -79,12 +72,19 @@ def ask(
         raise UsageError("Use -c or --continue-from, not both.")
     if apply and not verify:
         raise UsageError('--apply writes only verified code. Add --mode code --verify "COMMAND".')
-    piped = {} if no_stdin else _piped(question)
+    piped = Piped() if no_stdin else read_stdin()
+    has_subject = piped or file or folder or latest or continue_from
+    if not (named or has_subject) and _is_bare_word(question):
+        raise _not_a_command(question, "See `openprism --help`.")
 
     from openprism.cli.running import run_request
     from openprism.engine.request import Request
 
-    options: dict[str, Any] = {"question": question, "mode": "bakeoff" if bakeoff else mode, **piped}
+    options: dict[str, Any] = {"question": question, "material": piped.material, "images": piped.images}
+    if piped.material and not question.strip():
+        options = {"question": piped.material[0].text}
+    if bakeoff or mode:
+        options["mode"] = "bakeoff" if bakeoff else mode
     request = Request(
         panel=bakeoff or panel,
         judge=judge,
@@ -102,8 +102,9 @@ def ask(
     run = run_request(request, as_json=as_json, dry_run=dry_run)
     if apply and run:
         from openprism.cli.applying import apply_run
+        from openprism.evidence.files import expanded
 
-        apply_run(run, (folder or Path.cwd()).expanduser())
+        apply_run(run, expanded(folder or Path.cwd()))
 
 
 def rejudge(
@@ -130,10 +131,8 @@ def _question(words: list[str], *, named: bool, has_files: bool) -> str:
 
         if words[0] in COMMANDS:
             raise UsageError(f"A command comes before its options: `openprism {words[0]} ...`")
-        close = difflib.get_close_matches(first, COMMANDS.keys() - {"ask"}, 1, 0.7)
-        if close or first in _COMMAND_WORDS.split():
-            meant = f"Did you mean `openprism {close[0]}`?" if close else "See `openprism --help`."
-            raise UsageError(f'"{words[0]}" is not a command here. {meant} To ask it, use: openprism ask "{words[0]}"')
+        if close := difflib.get_close_matches(first, COMMANDS.keys() - {"ask"}, 1, 0.7):
+            raise _not_a_command(words[0], f"Did you mean `openprism {close[0]}`?")
     # A bare sentence is a question. Two words look like a command, and with -f they may be an expanded glob.
     sentence = len(words) > 2 and not has_files and all(len(word.split()) == 1 for word in words)
     if len(words) > 1 and not sentence:
@@ -144,20 +143,10 @@ def _question(words: list[str], *, named: bool, has_files: bool) -> str:
     return " ".join(words)
 
 
-def _piped(question: str) -> dict[str, Any]:
-    """The request's fields that stdin fills: material for a question, or else the question."""
-    if sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode):
-        return {}
-    from openprism.evidence.files import Attachments
+def _is_bare_word(question: str) -> bool:
+    """Shaped like a command. A script with no letter case, such as Chinese, writes whole questions without a space."""
+    return question[:1].islower() and all(char.islower() or char.isdigit() or char in "-_" for char in question)
 
-    say("Reading stdin until it ends (--no-stdin skips it).")
-    read = Attachments(Path.cwd())
-    read.add_stream("stdin", sys.stdin.buffer)
-    for note in read.notes:
-        say(f"Note: {note}")
-    material = [item for item in read.material if item.text.strip()]
-    if not (material or read.images):
-        say("Note: stdin was empty, so nothing from it is attached.")
-    if material and not question.strip():
-        return {"question": material[0].text}
-    return {"material": material, "images": read.images}
+
+def _not_a_command(word: str, step: str) -> UsageError:
+    return UsageError(f'"{word}" is not a command here. {step} To ask it, use: openprism ask "{word}"')

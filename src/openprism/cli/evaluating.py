@@ -1,5 +1,6 @@
 """Running an evaluation from the command line: its estimate, its progress and its report."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -12,12 +13,14 @@ import typer
 from openprism.cli.output import say, show, show_json, table
 from openprism.cli.session import run_async
 from openprism.engine.summary import price_of, usd
+from openprism.engine.tasks import cancel_once
 from openprism.evaluation import wording
 from openprism.evaluation.options import Options
 from openprism.evaluation.page import check_destination, write_page
 from openprism.evaluation.report import Report
 from openprism.evaluation.running import Evaluation, Progress, open_evaluation
 from openprism.prism import Prism
+from openprism.stdio import reader_left
 
 _FAILURES_SHOWN = 8
 
@@ -33,7 +36,7 @@ def run_evaluation(options: Options, *, dry_run: bool, as_json: bool, html: Path
                 return None
             try:
                 with _progress_view() as tell:
-                    return await evaluation.run(tell)
+                    return await evaluation.run(tell if html else _while_read(tell))
             except BaseException:
                 if evaluation.resumable:
                     without = " without --fresh" if options.fresh else ""
@@ -43,15 +46,29 @@ def run_evaluation(options: Options, *, dry_run: bool, as_json: bool, html: Path
     report = run_async(work, long_lived=True)
     if report is None:
         return
-    try:
-        _print(report, as_json)
-    finally:  # The page is wanted even if the reader of stdout has left.
-        if html:
-            write_page(report, html)
-            say(f"Wrote {html}")
+    _print(report, as_json)
+    if html:
+        write_page(report, html)
+        say(f"Wrote {html}")
     if not report.complete:
         say(f"Error: {report.stopped or 'Some tasks could not be scored. See the failures in the report.'}")
         raise typer.Exit(1)
+
+
+def _while_read(tell: Callable[[Progress], None]) -> Callable[[Progress], None]:
+    """Stops the evaluation once nobody is left to read its report."""
+    task = asyncio.current_task()
+
+    def stop_if_unread() -> None:
+        if reader_left():
+            cancel_once(task)
+
+    def watch(progress: Progress) -> None:
+        tell(progress)
+        stop_if_unread()
+
+    stop_if_unread()
+    return watch
 
 
 def _announce(evaluation: Evaluation, dry_run: bool, as_json: bool) -> None:

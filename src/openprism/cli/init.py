@@ -78,7 +78,7 @@ def _wanted(given: dict[str, str], from_git: bool, git_url: str | None, ref: str
 
 def _ask(question: str) -> str:
     print(question, end=" ", file=sys.stderr, flush=True)
-    if not (line := sys.stdin.readline() if sys.stdin else ""):
+    if not (line := sys.stdin.readline()):
         say("")
         raise UsageError(f"No answer came, and nothing was changed. Pass --host, with one of: {NAMES}.")
     return line.strip().lower()

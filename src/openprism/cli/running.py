@@ -1,7 +1,6 @@
 """Running one request from the command line, with the view that suits where its output goes."""
 
 import asyncio
-import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -14,13 +13,14 @@ from openprism.cli.output import say, show, show_json
 from openprism.cli.plain import PlainView
 from openprism.cli.session import run_async
 from openprism.engine.budget import estimate, paid_seats
-from openprism.engine.events import AnswerText, Event
+from openprism.engine.events import AnswerText, Event, Graded, JudgeStarted, Started
 from openprism.engine.request import Plan, Request
 from openprism.engine.results import Run
 from openprism.engine.summary import plan_lines
 from openprism.engine.tasks import cancel_once
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
+from openprism.stdio import reader_left, stdout_failure
 
 EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
 
@@ -41,13 +41,12 @@ def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None
             from openprism.cli.live import LiveView
 
             view = LiveView(as_json)
-        output = _Output(view)
+        saved = prism.config.settings.history
         with _enter_key(live) as hurry:
-            run = await prism.run(plan, output, hurry)
-        if output.unwritten:
-            raise OpenPrismError(
-                f"Cannot write the answer: {output.unwritten.strerror}. See `openprism show {run.id}`."
-            )
+            run = await prism.run(plan, _Output(view, saved=saved), hurry)
+        if failure := stdout_failure():
+            step = f"See `openprism show {run.id}`." if saved else f"Here it is instead:\n{run.answer}"
+            raise OpenPrismError(f"Cannot write the answer: {failure}. {step}")
         return run
 
     run = run_async(work)
@@ -57,35 +56,37 @@ def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None
 
 
 class _Output:
-    """Shows events, and stops the run if the reader leaves, as `head` does, so that nothing more is bought."""
+    """Shows events. Once the reader has left, as `head` does, calls under way finish and nothing more is bought."""
 
-    def __init__(self, view: PlainView) -> None:
+    def __init__(self, view: PlainView, *, saved: bool) -> None:
         self._view = view
+        self._saved = saved
         self._task = asyncio.current_task()
+        self._judged = False
         self._flushing = False
-        self.unwritten: OSError | None = None
 
     def __call__(self, event: Event) -> None:
-        try:
-            self._view(event)
-        except OSError as error:
-            self._lost(error)
-        if not self._flushing and isinstance(event, AnswerText):
-            self._flushing = True
-            asyncio.get_running_loop().call_soon(self._flush)
+        self._view(event)
+        match event:
+            case Started():
+                self._judged = event.judge is not None
+                self._stop_if_unread()
+            case Graded() if self._judged:
+                self._stop_if_unread()
+            case JudgeStarted():  # Also a retry, a stand-in or a repair.
+                self._stop_if_unread()
+            case AnswerText() if not self._flushing:
+                self._flushing = True
+                asyncio.get_running_loop().call_soon(self._flush)
 
     def _flush(self) -> None:
         self._flushing = False
-        try:
-            sys.stdout.flush()
-        except OSError as error:
-            self._lost(error)
+        sys.stdout.flush()
+        if not self._saved:  # With no history, nobody could ever read the rest.
+            self._stop_if_unread()
 
-    def _lost(self, error: OSError) -> None:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno in (errno.ENOSPC, errno.EFBIG):  # Someone still wants the answer, so the run goes on.
-            self.unwritten = error
-        else:
+    def _stop_if_unread(self) -> None:
+        if reader_left():
             cancel_once(self._task)
 
 

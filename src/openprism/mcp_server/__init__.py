@@ -5,11 +5,15 @@ import os
 import sys
 
 from openprism._version import __version__
+from openprism.stdio import prepare_streams
 
 _USAGE = "openprism-mcp is an MCP server on stdio, which a host starts. Run `openprism init` to add it to yours."
 
 
 def main() -> None:
+    prepare_streams()
+    if sys.stdout is None:
+        sys.exit(f"Error: stdout is closed. {_USAGE}")
     if sys.argv[1:]:
         known = {"--version": f"openprism-mcp {__version__}", "--help": _USAGE, "-h": _USAGE}
         print(
