@@ -66,8 +66,9 @@ def test_with_no_usable_root_the_working_directory_serves_unless_it_is_the_home(
     if started_at_home:
         world.env["HOME"] = str(world.project)
     with Host(world, roots=NOT_HERE) as host:
+        assert not host.call("research", question="Q")[1]
         assert host.call("research", question="Q", files=["a.txt"])[1] == started_at_home
-        assert not host.call("research", question="Q", continue_from="last" if not started_at_home else "")[1]
+        assert not host.call("research", question="Q", continue_from="last")[1]
 
 
 def test_a_run_without_files_belongs_to_the_project_last_heard_of(world, tmp_path):

@@ -57,17 +57,15 @@ def run_evaluation(options: Options, *, dry_run: bool, as_json: bool, html: Path
 
 def _while_read(tell: Callable[[Progress], None]) -> Callable[[Progress], None]:
     """Stops the evaluation once nobody is left to read its report."""
+    if reader_left():
+        raise asyncio.CancelledError
     task = asyncio.current_task()
-
-    def stop_if_unread() -> None:
-        if reader_left():
-            cancel_once(task)
 
     def watch(progress: Progress) -> None:
         tell(progress)
-        stop_if_unread()
+        if reader_left():
+            cancel_once(task)
 
-    stop_if_unread()
     return watch
 
 
