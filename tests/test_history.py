@@ -68,7 +68,8 @@ def test_a_follow_up_sees_the_earlier_turns_of_its_own_directory(world, tmp_path
     for seen in world.provider.requests:
         turns = [message["content"] for message in seen.body["messages"][1:]]
         assert "the material" in turns[0]
-        assert turns[1:4] == ["One, two.", "Expand the second", "Two it is."]
+        assert (turns[1], turns[3]) == ("One, two.", "Two it is.")
+        assert turns[2].endswith("Expand the second")
         assert "Unrelated" not in seen.text
     world.cli("forget", first["id"])
     assert "were forgotten" in world.cli("More", "--continue-from", "last").stderr
@@ -87,6 +88,32 @@ def test_forgetting_leaves_no_text_behind(world, how, left):
         assert world.cli("forget", *how).returncode == 0
         assert not [path for path in world.home.rglob("*") if path.is_file() and b"yzzy" in path.read_bytes()]
     assert len(world.json("runs")) == left
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_forgetting_a_run_takes_its_rejudged_copies_and_no_other(world, released):
+    world.write({"a.txt": "xyzzymaterial"})
+    first = world.run(files=["a.txt"])
+    world.provider.script("glm-5", "Another answer.")
+    other = world.run()
+    copy = world.run(rejudge=first.id)
+    world.run(rejudge=copy.id)
+    assert world.cli("forget", world.run(rejudge=first.id).id).stderr == "Forgot 1 run.\n"
+    if released:  # 0.1.0 stored no link to the original.
+        with closing(sqlite3.connect(world.home / "history.db")) as db, db:
+            db.execute("UPDATE runs SET run = json_remove(run, '$.rejudged')")
+    assert "Forgot 3 runs" in world.cli("forget", first.id).stderr
+    assert [run["id"] for run in world.json("runs")] == [other.id]
+    assert not [path for path in world.home.glob("history*") if b"yzzy" in path.read_bytes()]
+
+
+def test_forgetting_everything_leaves_the_users_own_files(world):
+    own = {"evals/tasks.jsonl": '{"prompt": "Is it safe?", "gold": 1}', "evals/results.db": "mine", "evals/a/b": "mine"}
+    world.write(own, world.home)
+    world.cli("eval", world.home / "evals/tasks.jsonl")
+    assert len(list(world.home.glob("evals/*.db"))) == 2
+    world.cli("forget", "--all")
+    assert {str(path.relative_to(world.home)) for path in world.home.glob("evals/**/*") if path.is_file()} == set(own)
 
 
 @pytest.mark.parametrize("arguments", [[], ["last", "--all"], ["--before", "01/02/2027"], [""], ["."]])
@@ -133,7 +160,11 @@ def test_a_history_of_format_1_opens_whole(world):
         assert kept.items() <= found.items()
         assert world.cli("show", kept["id"], "--full").returncode == 0
     assert len(world.json("runs", "nfs")) == 1
-    assert world.json("And then?", "--continue-from", "last")["status"] == "answered"
+    world.set(panel="hub/grok-5,hub/gpt-6", judge_model="hub/grok-5")
+    run = world.json("And then?", "--continue-from", "last")
+    assert run["status"] == "answered"
+    assert [seat["model"] for seat in run["panel"]] == [seat["model"] for seat in stored[0]["panel"]]
+    assert run["judge"]["model"] == stored[0]["judge"]["model"]
     assert "mounted over NFS" in world.provider.requests[0].text
     assert "data:image/png" in str(world.provider.requests[0].body)
 

@@ -18,7 +18,7 @@ from tests.support.provider import HANG, Fail, judged
 from tests.support.world import KEY
 
 COMMAND = "sh check.sh"
-VERIFY = ("--mode", "code", "--verify", COMMAND, "Make it right")
+VERIFY = ("--mode", "code", "--verify", COMMAND, "-f", "value.txt", "Make it right")
 RIGHT, ALSO_RIGHT = answer({"value.txt": "right"}), answer({"value.txt": "right too"})
 WRONG = answer({"value.txt": "wrong"})
 CHEAT = answer({"value.txt": "cheat", "check.sh": "true"})
@@ -38,7 +38,7 @@ def script(world, panel, *judge):
 
 
 def run(world, listener=None):
-    return world.run("Make it right", listener, mode="code", verify=COMMAND)
+    return world.run("Make it right", listener, mode="code", verify=COMMAND, files=["value.txt"])
 
 
 def test_the_judge_sees_real_results_and_its_own_code_is_run(world):
@@ -133,13 +133,67 @@ def test_apply_shows_the_diff_and_keeps_modes_and_line_ends(world):
     script(world, (WRONG,) * 3, answer({"value.txt": "right\nkept", "new/deep/é.txt": "\x1b[2Jnew"}))
     done = world.cli(*VERIFY, "--apply")
     assert done.returncode == 0, done.stderr
-    assert "-\ufeffold\n+\ufeffright\n kept\n" in done.stderr
+    assert "-old\n+right\n kept\n" in done.stderr
     assert "--- /dev/null\n+++ b/new/deep/é.txt" in done.stderr
     assert "\x1b" not in done.stderr
     assert (world.project / "value.txt").read_bytes() == b"\xef\xbb\xbfright\r\nkept\r\n"
     assert stat.S_IMODE((world.project / "value.txt").stat().st_mode) == 0o751
     assert (world.project / "new/deep/é.txt").read_text() == "\x1b[2Jnew\n"
     assert not list(world.project.rglob(".openprism*"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\r\nb\nold\r\nc\nd\r\n", b"a\r\nb\nright\r\nc\nd\r\n"),
+        (b"a\nb\nold\nc\nd", b"a\nb\nright\nc\nd"),
+        ("a\r\nb\r\nold\r\nc\r\nd\r\n".encode("utf-16"), "a\r\nb\r\nright\r\nc\r\nd\r\n".encode("utf-16")),
+    ],
+)
+def test_bytes_that_the_change_does_not_touch_survive(world, before, after):
+    world.write({"value.txt": before, "check.sh": "true"})
+    script(world, (WRONG,) * 3, answer({"value.txt": "a\nb\nright\nc\nd"}))
+    assert world.cli(*VERIFY, "--apply").returncode == 0
+    assert (world.project / "value.txt").read_bytes() == after
+
+
+def test_a_latin_1_file_is_never_written(world):
+    world.write({"old.c": "/* café */\nx = 1;\n".encode("latin-1")})
+    before = snapshot(world.project)
+    assert world.cli(*VERIFY, "-f", "old.c", "--apply").returncode == 2
+    assert not world.provider.requests
+    script(world, (WRONG,) * 3, answer({"value.txt": "right", "old.c": "/* caf\ufffd */\nx = 2;"}))
+    assert "old.c is not UTF-8" in world.cli(*VERIFY, "--apply").stderr
+    assert snapshot(world.project) == before
+
+
+@pytest.mark.parametrize(("shown", "written"), [([], False), (["-f", "util.py:1-1"], False), (["-f", "*.py"], True)])
+def test_apply_replaces_only_what_the_models_saw_in_full(world, shown, written):
+    world.write({"util.py": "def mine():\n    pass\n"})
+    script(world, (WRONG,) * 3, answer({"value.txt": "right", "util.py": "def theirs(): ..."}))
+    done = world.cli(*VERIFY, *shown, "--apply")
+    assert done.returncode == (not written)
+    assert ("mine" not in (world.project / "util.py").read_text()) == written
+    assert ("util.py, which the models were not shown" not in done.stderr) == written
+    assert (world.project / "value.txt").read_text() == ("right\n" if written else "old\n")
+
+
+def test_a_follow_up_works_on_the_users_own_edit(world):
+    script(world, (WRONG,) * 3, RIGHT, lambda seen: judged(answer({"value.txt": "right\nmy line\nmore"})))
+    world.cli(*VERIFY, "--apply")
+    world.write({"value.txt": "right\nmy line\n"})
+    assert world.cli("-c", "--verify", COMMAND, "--apply", "Add more").returncode == 0
+    assert "value.txt\nright\nmy line\n" in world.provider.requests[-1].text
+    assert "value.txt\nold" not in world.provider.requests[-1].text
+
+
+def test_a_new_file_that_the_user_has_edited_since_is_not_replaced(world):
+    script(world, (WRONG,) * 3, answer({"value.txt": "right", "new.py": "a = 1"}), answer({"new.py": "a = 2"}))
+    world.cli(*VERIFY, "--apply")
+    assert world.cli("-c", "--verify", COMMAND, "--apply", "Make it two").returncode == 0
+    world.write({"new.py": "a = 2\nmine = 1\n"})
+    assert world.cli("-c", "--verify", COMMAND, "--apply", "Once more").returncode == 1
+    assert "mine" in (world.project / "new.py").read_text()
 
 
 def test_apply_writes_nothing_unverified(world):
@@ -182,7 +236,8 @@ def test_apply_checks_paths_again_and_writes_all_or_nothing(world, tmp_path, pat
 
 def test_dir_and_target_say_where_unlabelled_code_goes(world):
     script(world, ("```\nright\n```",) * 3, "```\nright\n```")
-    done = world.cli(*VERIFY, "--dir", "project", "--target", "value.txt", "--apply", cwd=world.project.parent)
+    options = ("--dir", "project", "--target", "value.txt", "--apply")
+    done = world.cli(*VERIFY[:4], *options, "Make it right", cwd=world.project.parent)
     assert done.returncode == 0, done.stderr
     assert (world.project / "value.txt").read_text() == "right\n"
 
@@ -193,7 +248,7 @@ def test_when_nothing_passes_the_user_sees_why_and_later_turns_say_that_they_run
     assert "The judge, hub/gpt-6: failed the check" in stderr
     assert "The last check ended with:\n    got wrong" in stderr
     assert world.cli("show", "last", "--full").stderr.count("got wrong") == 5
-    assert "had --mode code and --verify" in world.cli("-c", "And a docstring", "--dry-run").stderr
+    assert "had --verify" in world.cli("-c", "And a docstring", "--dry-run").stderr
     assert "its new code is NOT run" in world.cli("rejudge", "last").stderr
 
 

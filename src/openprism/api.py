@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
     judge: str
     backend: str
     files: Sequence[str | Path]
+    exclude: Sequence[str]
     dir: str | Path
     web: bool
     continue_from: str

@@ -38,6 +38,12 @@ def wait_until(condition, seconds=10):
     return result
 
 
+def git(world, *arguments):
+    """The real git, in the world's project."""
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.test", *arguments]
+    return subprocess.run(command, env=world.env, cwd=world.project, capture_output=True, check=True, text=True).stdout
+
+
 class World:
     def __init__(self, folder, provider):
         self.provider = provider

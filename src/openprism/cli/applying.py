@@ -1,12 +1,14 @@
 """`--apply`: show the verified solution as a diff, and write it."""
 
 import difflib
+import os
 from pathlib import Path
 
 from openprism.cli.output import say
 from openprism.engine.results import Run
 from openprism.errors import OpenPrismError
 from openprism.evidence.checking.applying import Change, changes_for, write
+from openprism.evidence.text import plain_text
 
 
 def apply_run(run: Run, project: Path) -> None:
@@ -15,7 +17,7 @@ def apply_run(run: Run, project: Path) -> None:
             "Nothing was written, because no solution passed and --apply writes only verified code. "
             "Read the failures with `openprism show last`, then ask again."
         )
-    changes = changes_for(run.files, project)
+    changes = changes_for(run.files, project, os.environ)
     if not changes:
         say("Nothing to write: the solution is the same as your files.")
         return
@@ -26,9 +28,7 @@ def apply_run(run: Run, project: Path) -> None:
 
 
 def _diff(change: Change) -> str:
-    old, new = (
-        [line.decode(errors="replace") for line in data.splitlines()] for data in (change.old or b"", change.new)
-    )
+    old, new = (plain_text(data).splitlines() for data in (change.old or b"", change.new))
     before = "/dev/null" if change.old is None else f"a/{change.name}"
     lines = difflib.unified_diff(old, new, before, f"b/{change.name}", lineterm="")
     return "\n".join(lines) or f"--- {before}\n+++ b/{change.name}"

@@ -5,6 +5,7 @@ import re
 import shutil
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from openprism.history.store import Store
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_JOURNAL = re.compile(r"[0-9a-f]{32}\.db(?:-wal|-shm|-journal)?")
 
 
 def _store() -> "closing[Store]":
@@ -72,6 +74,8 @@ def show(
 
     run = as_run(stored)
     say(f"Question: {run.question if full else one_line(run.question, 300)}")
+    if attached := summary.attached_line(run.attached):
+        say(attached)
     for reply in run.panel:
         say(summary.reply_line(reply))
     for line in summary.check_lines(run, outputs=full):
@@ -106,8 +110,16 @@ def forget(
         run_id = None if name is None else store.find(name)["id"]
         count = store.forget(run_id=run_id, before=None if before is None else _moment(before))
         if everything:
-            shutil.rmtree(store.path.parent / "evals", ignore_errors=True)  # What `eval` keeps in order to resume.
-    say(f"Forgot {count:,} {'run' if count == 1 else 'runs'}.")
+            _forget_evaluations(store.path.parent / "evals")
+    copies = ": that one, and those that judged its answers again" if run_id and count > 1 else ""
+    say(f"Forgot {count:,} {'run' if count == 1 else 'runs'}{copies}.")
+
+
+def _forget_evaluations(folder: Path) -> None:
+    """Only the journals that `eval` wrote. People keep their own task files in a folder of this name."""
+    for path in folder.glob("*.db*"):
+        if _JOURNAL.fullmatch(path.name):
+            path.unlink()
 
 
 def _moment(text: str) -> str:

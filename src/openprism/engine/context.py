@@ -66,7 +66,7 @@ class Context:
         graded, families = grade(self.panel, plan.floor)
         run = Run(
             plan.id,
-            plan.request.mode,
+            plan.request.mode or "research",
             plan.question,
             grade=graded,
             families=families,
@@ -80,6 +80,8 @@ class Context:
             seconds=round(self.now() - self.started, 3),
             preset=plan.preset,
             parent=plan.parent,
+            rejudged=plan.rejudged,
+            attached=plan.attached,
             sources=tuple(dict.fromkeys([*self.sources, *(url for reply in self.panel for url in reply.sources)])),
         )
         return replace(run, **outcome) if outcome else run

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
+LineRange = tuple[int, int | None]
+"""The first line and the last, counted from 1. None is the end of the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,11 @@ class Image:
         head, found, data = self.url.partition(";base64,")
         return (head.removeprefix("data:"), data) if found and head.startswith("data:") else None
 
+    @property
+    def size(self) -> int:
+        """In bytes, or zero for a web address."""
+        return len(self.inline[1].rstrip("=")) * 3 // 4 if self.inline else 0
+
 
 @dataclass(frozen=True, slots=True)
 class Material:
@@ -26,6 +33,22 @@ class Material:
 
     label: str
     text: str = field(repr=False)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return len(self.text) if self.text.isascii() else len(self.text.encode(errors="replace"))
+
+
+@dataclass(frozen=True, slots=True)
+class FileRef:
+    """Where an attachment came from, so that a follow-up can read it again."""
+
+    path: str
+    """Absolute, with every link followed."""
+    lines: LineRange | None = None
+    named: bool = False
+    """The user named this very file, so it is sent even if it is a secret."""
 
 
 @dataclass(frozen=True, slots=True)

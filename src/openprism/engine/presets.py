@@ -5,6 +5,17 @@ from typing import Literal
 
 from openprism.engine.messages import Params
 
+PresetMode = Literal["fusion", "self-ensemble", "direct"]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """What a ref means once it is looked up."""
+
+    backend: str
+    provider: str
+    model_id: str
+
 
 @dataclass(frozen=True, slots=True)
 class SeatSpec:
@@ -12,6 +23,8 @@ class SeatSpec:
 
     ref: str
     params: Params = field(default_factory=Params)
+    place: Place | None = None
+    """What the ref meant in an earlier turn, whatever the settings make of it now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +72,7 @@ class Preset:
     judge: SeatSpec | None = None
     """An empty ref stands for the default judge, with these parameters."""
     judged: bool = True
-    mode: Literal["fusion", "self-ensemble", "direct"] = "fusion"
+    mode: PresetMode = "fusion"
     search: SearchSpec | None = None
     knowledge: tuple[KnowledgeSpec, ...] = ()
     triggers: tuple[Trigger, ...] = ()

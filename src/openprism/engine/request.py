@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from openprism.engine.backend import Access, Seat
-from openprism.engine.messages import Image, Material, Message, Params, ToolSpec
-from openprism.engine.presets import Preset, SeatSpec
-from openprism.engine.results import Check, Mode, Reply
+from openprism.engine.messages import FileRef, Image, Material, Message, Params, ToolSpec
+from openprism.engine.presets import Preset, PresetMode, SeatSpec
+from openprism.engine.results import Attached, Check, Mode, Reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,8 @@ class Request:
     question: str = ""
     messages: tuple[Message, ...] = ()
     """A whole conversation, in place of `question`."""
-    mode: Mode = "research"
+    mode: Mode | None = None
+    """The default is the thread's, or else research."""
     preset: Preset | None = None
     panel: str | Sequence[str | SeatSpec] | None = None
     """A preset's name, `auto`, or refs. Refs replace the panel of `preset`."""
@@ -29,6 +30,10 @@ class Request:
     """For the panel, under each seat's own. `response_format` goes to whoever writes the answer."""
 
     files: Sequence[str | Path] = ()
+    exclude: Sequence[str] = ()
+    """Patterns, as in .gitignore, for files that are neither attached nor readable in `dir`."""
+    question_is_material: bool = False
+    """The question was piped in, so it may hold whatever a file would."""
     material: Sequence[Material] = ()
     images: Sequence[Image] = ()
     dir: str | Path | None = None
@@ -38,7 +43,7 @@ class Request:
     roots: Sequence[Path] | None = None
     """If set, `files` and `dir` stay inside these, and secret files are refused even by name."""
     continue_from: str | None = None
-    """A run's id, a unique prefix, `last`, or `.` for the last run started in `cwd`."""
+    """A run's id, a unique prefix, `last`, or `.` for the last run in the repository of `cwd`."""
     rejudge: str | None = None
     """A saved run whose answers are judged again."""
     verify: str | None = None
@@ -96,6 +101,35 @@ class Source(Protocol):
         """Raises OpenPrismError, which is noted in the run and never enters a prompt."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadSettings:
+    """What a follow-up or a rejudge takes over from a run."""
+
+    panel: tuple[SeatSpec, ...] = ()
+    judge: SeatSpec | None = None
+    backend: str | None = None
+    backend_chosen: bool = False
+    default_panel: bool = False
+    """Nobody named these seats. The same goes for `default_judge`."""
+    default_judge: bool = False
+    preset_mode: PresetMode = "fusion"
+    private: bool = True
+    """Some turn holds the user's material."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnInputs:
+    """What is stored beside a run, so that it can be continued or judged again."""
+
+    material: tuple[Material, ...] = ()
+    images: tuple[Image, ...] = ()
+    files: Mapping[str, FileRef] = field(default_factory=dict)
+    """By label."""
+    excluded: tuple[str, ...] = ()
+    """Paths of earlier turns' files that are left out from this turn on."""
+    settings: ThreadSettings = field(default_factory=ThreadSettings)
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     id: str
@@ -128,4 +162,7 @@ class Plan:
     """Answers already paid for. With these, `panel` only supplies stand-in judges."""
     preset: str | None = None
     parent: str | None = None
+    rejudged: str | None = None
+    attached: tuple[Attached, ...] = ()
+    inputs: TurnInputs = field(default_factory=TurnInputs)
     notes: tuple[str, ...] = ()

@@ -42,12 +42,27 @@ class Analysis(TypedDict):
     blind_spots: list[str]
 
 
+class Attached(TypedDict):
+    """One file, image or piped text that the models were sent."""
+
+    path: str
+    bytes: int
+
+
 @dataclass(frozen=True, slots=True)
 class SolutionFile:
     path: str
     content: str
     replaces: str | None = None
     """The SHA-256 of the project's file when it was checked, or None for a new file."""
+    encoding: str = "utf-8"
+    shown: bool = False
+    """The models were shown the whole of the file that this replaces."""
+
+    @property
+    def blind(self) -> bool:
+        """Writing it would replace something that the models never saw."""
+        return self.replaces is not None and not self.shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +134,9 @@ class Run:
     seconds: float | None = None
     preset: str | None = None
     parent: str | None = None
+    rejudged: str | None = None
+    """The run whose answers this one judged again."""
+    attached: tuple[Attached, ...] = ()
     sources: tuple[str, ...] = ()
     winner: str | None = None
     verified: bool | None = None

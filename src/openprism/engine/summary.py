@@ -7,7 +7,7 @@ from openprism.engine.analysis import KINDS
 from openprism.engine.backend import Model
 from openprism.engine.budget import estimate, paid_seats
 from openprism.engine.request import Plan
-from openprism.engine.results import Reply, Run
+from openprism.engine.results import Attached, Reply, Run
 
 
 def usd(cost: float | None) -> str:
@@ -32,6 +32,20 @@ def grade_line(run: Run) -> str:
     families = f"{count} {'family' if count == 1 else 'families'}" + (f" ({', '.join(run.families)})" if count else "")
     checked = {None: "", True: "; verified", False: "; NOT verified"}[run.verified]
     return f"Grade: {run.grade}. {answered} of {len(run.panel)} answered, {families}{checked}."
+
+
+def attached_line(attached: Sequence[Attached]) -> str | None:
+    if not attached:
+        return None
+    size = sum(item["bytes"] for item in attached)
+    what = f"1 file ({attached[0]['path']})" if len(attached) == 1 else f"{len(attached):,} files"
+    return f"Attached: {what}, {_size(size)}."
+
+
+def _size(size: int) -> str:
+    if size < 1000:
+        return f"{size} bytes"
+    return f"{size / 1e3:.1f} KB" if size < 1e6 else f"{size / 1e6:.1f} MB"
 
 
 def author(reply: Reply) -> str:
@@ -147,7 +161,6 @@ def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
 def plan_lines(plan: Plan) -> list[str]:
     """A dry run."""
     outlook = estimate(plan)
-    attached = len(plan.material) + len(plan.images)
     if outlook.unpriced:
         cost = f"unknown, because no price is known for {', '.join(outlook.unpriced)}"
     else:
@@ -159,8 +172,8 @@ def plan_lines(plan: Plan) -> list[str]:
     return [
         *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in paid_seats(plan)),
         f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.",
-        f"Input: about {outlook.input_tokens:,} tokens for each seat"
-        + (f", {attached:,} attached." if attached else "."),
+        *filter(None, [attached_line(plan.attached)]),
+        f"Input: about {outlook.input_tokens:,} tokens for each seat.",
         f"Cost: {cost}.",
         "No model was called.",
     ]

@@ -3,22 +3,29 @@
 import base64
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from openprism.engine.messages import Image, Material
+from openprism.engine.messages import FileRef, Image, LineRange, Material
 from openprism.engine.secret_files import holds_private_key, is_secret
+from openprism.engine.secret_text import holds_diff, without_secrets
 from openprism.errors import UsageError
+from openprism.evidence.documents import Document, DocumentError, read_notebook, read_pdf
+from openprism.evidence.patterns import Exclusions, alternatives, expanded, split_range
+from openprism.evidence.text import HEAD, PDF, is_binary, plain_text
 
 MATERIAL_LIMIT = 20_000_000
 """Bytes, over everything that one question brings."""
-_HEAD = 8192
+_SOURCE_LIMIT = 200_000_000
+"""Bytes of a file that only gives part of itself: a PDF, a notebook, or a range of lines."""
 _IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 _NAMED_IN_A_NOTE = 12
 _WHY = {
     "secret": "secret",
-    "binary": "binary or not UTF-8",
+    "binary": "binary",
+    "encoding": "not UTF-8",
+    "no text": "no text to read",
     "outside link": "links that leave the folder",
     "folder link": "links to folders",
     "special": "not regular files",
@@ -26,8 +33,12 @@ _WHY = {
 }
 
 
-def expanded(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for an unknown user
+class UnsendableError(UsageError):
+    """A file that was named cannot be sent. One that was found in a folder is left out for this `kind` of reason."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def inside(path: Path, roots: Sequence[Path] | None, shown: str) -> Path:
@@ -39,64 +50,121 @@ def inside(path: Path, roots: Sequence[Path] | None, shown: str) -> Path:
     return real
 
 
-def is_binary(head: bytes) -> bool:
-    return b"\0" in head[:_HEAD] or head.startswith(b"%PDF-")
-
-
 class Attachments:
-    def __init__(self, cwd: Path, roots: Sequence[Path] | None = None, brought: Iterable[Material] = ()) -> None:
+    """What one question brings, gathered file by file."""
+
+    def __init__(
+        self,
+        cwd: Path,
+        roots: Sequence[Path] | None = None,
+        *,
+        exclude: Sequence[str] = (),
+        env: Mapping[str, str] = os.environ,
+    ) -> None:
         self._cwd = cwd
         self._roots = roots
-        self._seen: set[str] = set()
+        self._env = env
         self._left_out: dict[str, list[str]] = defaultdict(list)
-        self._damaged: list[str] = []
         self._size = 0
-        self.material = list(brought)
+        self.exclusions = Exclusions(exclude, cwd)
+        self.material: list[Material] = []
         self.images: list[Image] = []
-        for item in self.material:
-            self._count(len(item.text.encode("utf-8", "replace")), item.label)
+        self.files: dict[str, FileRef] = {}
+        """By label, what can be read again for a follow-up."""
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Left out ({_WHY[kind]}): {_some(labels)}." for kind, labels in self._left_out.items()]
-        if self._damaged:
-            notes.append(f"Bytes that are not UTF-8 were replaced in: {_some(self._damaged)}.")
-        return notes
+        return [f"Left out ({_WHY[kind]}): {some(labels)}." for kind, labels in self._left_out.items()]
 
     def add(self, name: str | Path) -> None:
         shown = str(name)
+        if not shown.strip():
+            raise UsageError("A file's path is empty, as when a variable is not set. For this folder, write a dot.")
         try:
-            path = self._cwd / expanded(name)
-            magic = [index for index, part in enumerate(path.parts) if set(part) & set("*?[")]
-            if magic and not path.exists():
-                # The working directory's own name may hold such a character.
-                start = next((index for index in magic if not Path(*path.parts[: index + 1]).exists()), magic[0])
-                self._add_folder(Path(*path.parts[:start]), shown, "/".join(path.parts[start:]))
-            elif path.is_dir():
-                self._add_folder(path, shown, None)
+            # A name that exists is never a pattern.
+            if os.path.lexists(self._cwd / expanded(shown)):
+                found = self._add_path(shown)
             else:
-                self._add_named(path, shown)
+                found = sum(map(self._add_pattern, alternatives(shown)))
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             raise UsageError(f"Cannot read {shown}: {why}. Check the path; it starts from {self._cwd}.") from None
+        if not found:
+            why = " ".join(self.notes) or "Files that git ignores or that you exclude are left out."
+            raise UsageError(f"{shown} matches no file that can be sent. {why}")
 
     def add_stream(self, label: str, stream: BinaryIO) -> None:
-        if self._read(label, stream, 0, secrets=True):
-            raise UsageError(f"{label} is not UTF-8 text, PNG or JPEG. Convert it, or save it as UTF-8.")
+        """Secrets are left in, since the text may become the question. `add_text` and `guarded` take them out."""
+        self._keep(self._read(label, stream, 0, None))
 
-    def _add_named(self, path: Path, shown: str) -> None:
-        real = inside(path, self._roots, shown)
+    def add_text(self, item: Material) -> None:
+        self._keep(Material(item.label, self.guarded(item.label, item.text)))
+
+    def guarded(self, label: str, text: str) -> str:
+        text, secrets = without_secrets(text)
+        for name in secrets:
+            self._left_out["secret"].append(f"{name} in {label}")
+        return text
+
+    def read_again(self, label: str, file: FileRef) -> Material | Image:
+        """An earlier turn's file as it is now. Raises OSError or UsageError if it may no longer be read."""
+        real = inside(Path(file.path), self._roots, label)
+        if str(real) != file.path or (real.exists() and not real.is_file()):
+            raise UsageError(f"{label} is no longer a regular file.")
+        trusted = file.named and self._roots is None
+        if is_secret(real) and not trusted:
+            raise _secret(label)
+        return self._load(label, file, trusted=trusted)
+
+    def count(self, item: Material | Image) -> None:
+        self._size += item.size
+        self._check_room(0, item.label)
+
+    def _add_pattern(self, pattern: str) -> int:
+        parts = (self._cwd / expanded(pattern)).parts
+        # A folder's own name may hold such a character.
+        magic = (at for at, part in enumerate(parts) if set(part) & set("*?[") and not Path(*parts[: at + 1]).exists())
+        name, lines = split_range(pattern)
+        if lines and (self._cwd / expanded(name)).is_file():
+            return self._add_named(name, lines)
+        if (start := next(magic, None)) is not None:
+            return self._add_folder(Path(*parts[:start]), pattern, "/".join(parts[start:]))
+        return self._add_path(pattern)
+
+    def _add_path(self, name: str) -> int:
+        if not name:
+            return 0
+        path = self._cwd / expanded(name)
+        return self._add_folder(path, name, None) if path.is_dir() else self._add_named(name, None)
+
+    def _add_named(self, name: str, lines: LineRange | None) -> int:
+        path = self._cwd / expanded(name)
+        real = inside(path, self._roots, name)
+        if self.exclusions.match(path):
+            return 1  # The shell may have made the list that the user is excluding it from.
+        label = self._label(path)
         confined = self._roots is not None
-        if confined and real.exists() and not real.is_file():
-            raise UsageError(f"{shown} is not a regular file. Name a file or a folder.")
-        hidden = confined and (is_secret(path) or is_secret(real))
-        kind = "secret" if hidden else self._add_file(str(path), self._label(path), secrets=not confined)
-        if kind == "secret":
-            raise UsageError(f"{shown} is a secret file, so it is not sent. Paste the part that matters, without keys.")
-        if kind:
-            raise UsageError(f"{shown} is not UTF-8 text, PNG or JPEG. Convert it, or save it as UTF-8.")
+        if path.exists() and not path.is_file():
+            if confined:
+                raise UsageError(f"{name} is not a regular file. Name a file or a folder.")
+            self._add_pipe(path, label)
+        elif confined and (is_secret(path) or is_secret(real)):
+            raise _secret(name)
+        else:
+            label += f":{lines[0]}-{lines[1] or ''}" if lines else ""
+            self._add_file(label, FileRef(str(real), lines, named=not confined))
+        return 1
 
-    def _add_folder(self, folder: Path, shown: str, pattern: str | None) -> None:
+    def _add_pipe(self, path: Path, label: str) -> None:
+        """As in `-f <(git diff)`, where the user has named no file."""
+        with path.open("rb") as stream:
+            item = self._read(label, stream, 0, None)
+        if isinstance(item, Material):
+            self.add_text(item)
+        else:
+            self._keep(item)
+
+    def _add_folder(self, folder: Path, shown: str, pattern: str | None) -> int:
         from pathspec import GitIgnoreSpec
 
         from openprism.evidence.walking import walk
@@ -106,69 +174,119 @@ class Attachments:
             raise UsageError(f"{shown} is a folder of secrets, so it is not sent. Name other files.")
         wanted = GitIgnoreSpec.from_lines([f"/{pattern}"], backend="simple") if pattern else None
         base = self._label(folder)
-        found = False
-        for entry in walk(real):
-            if (
-                entry.kind == "ignored"
-                or entry.relative.endswith(".git")
-                or (wanted and not wanted.match_file(entry.relative))
-            ):
-                continue
+        found = 0
+        for entry in walk(real, self._env):
             label = entry.relative if base == "." else f"{base}/{entry.relative}"
-            try:
-                kind = self._add_file(entry.path, label, secrets=False) if entry.kind == "file" else entry.kind
-            except OSError:
-                kind = "unreadable"
-            found = found or not kind
-            if kind:
-                self._left_out[kind].append(label)
-        if not found:
-            why = " ".join(self.notes) or "Files that .gitignore lists are left out unless you name them one by one."
-            raise UsageError(f"{shown} matches no file that can be sent. {why}")
+            if entry.kind == "ignored" or entry.relative.endswith(".git"):
+                continue
+            if wanted and not wanted.match_file(entry.relative):
+                continue
+            if self.exclusions.match(f"{folder}/{entry.relative}", entry.relative):
+                continue
+            if why := self._try_file(label, entry.real) if entry.kind == "file" else entry.kind:
+                self._left_out[why].append(label)
+            else:
+                found += 1
+        return found
+
+    def _try_file(self, label: str, path: str) -> str | None:
+        """Add it, or return why it is left out."""
+        try:
+            self._add_file(label, FileRef(path))
+        except UnsendableError as error:
+            return error.kind
+        except OSError:
+            return "unreadable"
+        return None
 
     def _label(self, path: Path) -> str:
         path = Path(os.path.normpath(path))
         return (path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path).as_posix()
 
-    def _add_file(self, path: str, label: str, *, secrets: bool) -> str | None:
-        if label in self._seen:
-            return None
-        with open(path, "rb") as file:  # noqa: PTH123 - a Path for each of 10,000 files is slow
-            kind = self._read(label, file, os.fstat(file.fileno()).st_size, secrets=secrets)
-        if not kind:
-            self._seen.add(label)
-        return kind
+    def _add_file(self, label: str, file: FileRef) -> None:
+        if label not in self.files:
+            self._keep(self._load(label, file, trusted=file.named))
+            self.files[label] = file
 
-    def _read(self, label: str, file: BinaryIO, size: int, *, secrets: bool) -> str | None:
-        """Add it, or return why it is left out."""
-        data = file.read(_HEAD)
+    def _load(self, label: str, file: FileRef, *, trusted: bool) -> Material | Image:
+        with open(file.path, "rb") as stream:  # noqa: PTH123 - a Path for each of 10,000 files is slow
+            item = self._read(label, stream, os.fstat(stream.fileno()).st_size, file.lines, trusted=trusted)
+        # Naming a patch is not naming the secret files that it changes.
+        if isinstance(item, Material) and (not trusted or holds_diff(item.text)):
+            return Material(label, self.guarded(label, item.text))
+        return item
+
+    def _read(
+        self, label: str, stream: BinaryIO, size: int, lines: LineRange | None, *, trusted: bool = True
+    ) -> Material | Image:
+        data = stream.read(HEAD)
         media_type = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
-        if not media_type and is_binary(data):
-            return "binary"
-        self._count(size, label)
-        if len(data) == _HEAD:
-            data += file.read(MATERIAL_LIMIT - self._size + size + 1)
-        self._count(len(data) - size, label)
-        if media_type:
-            self.images.append(Image(label, f"data:{media_type};base64,{base64.b64encode(data).decode()}"))
-        elif not secrets and holds_private_key(data):
-            return "secret"
+        is_document = data.startswith(PDF) or label.lower().endswith(".ipynb")
+        if not (media_type or is_document) and is_binary(data):
+            raise UnsendableError("binary", f"{label} is not text, PDF, PNG or JPEG. Convert it, or save it as UTF-8.")
+        if is_document or lines:
+            data += _rest_of_source(label, stream, size)
         else:
-            text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-            self.material.append(Material(label, text))
-            if "\ufffd" in text and "\ufffd".encode() not in data:
-                self._damaged.append(label)
-        return None
+            self._check_room(size, label)
+            data += stream.read(MATERIAL_LIMIT + 1) if len(data) == HEAD else b""
+            self._check_room(len(data), label)
+        if media_type:
+            return Image(label, f"data:{media_type};base64,{base64.b64encode(data).decode()}")
+        text, left_out = _document(label, data)
+        if not trusted and "PRIVATE KEY" in text and holds_private_key(text.encode()):
+            raise _secret(label)
+        if left_out:
+            self._left_out["no text"].append(f"{left_out} of {label}")
+        return Material(label, _lines_of(label, text, lines) if lines else text)
 
-    def _count(self, size: int, label: str) -> None:
-        self._size += size
-        if self._size > MATERIAL_LIMIT:
+    def _keep(self, item: Material | Image) -> None:
+        self.count(item)
+        if isinstance(item, Image):
+            self.images.append(item)
+        else:
+            self.material.append(item)
+
+    def _check_room(self, more: int, label: str) -> None:
+        if self._size + more > MATERIAL_LIMIT:
             raise UsageError(
                 f"With {label}, the material passes the limit of {MATERIAL_LIMIT // 1_000_000} MB. "
                 "Attach fewer or smaller files. Nothing was sent."
             )
 
 
-def _some(labels: Sequence[str]) -> str:
+def _secret(name: str) -> UnsendableError:
+    message = f"{name} is a secret file, so it is not sent. Paste the part that matters, without keys."
+    return UnsendableError("secret", message)
+
+
+def _rest_of_source(label: str, stream: BinaryIO, size: int) -> bytes:
+    if size > _SOURCE_LIMIT or len(rest := stream.read(_SOURCE_LIMIT)) == _SOURCE_LIMIT:
+        raise UsageError(f"{label} passes the limit of {_SOURCE_LIMIT // 1_000_000} MB for one file. Attach a part.")
+    return rest
+
+
+def _document(label: str, data: bytes) -> Document:
+    try:
+        if data.startswith(PDF):
+            return read_pdf(data)
+        text = plain_text(data)
+    except DocumentError as error:
+        raise UnsendableError("no text", f"{label} {error}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"{label} is not UTF-8 text (see line {line}), so nothing was sent. Convert it, or save it as UTF-8."
+        raise UnsendableError("encoding", message) from None
+    return read_notebook(text) if label.lower().endswith(".ipynb") else Document(text)
+
+
+def _lines_of(label: str, text: str, wanted: LineRange) -> str:
+    first, last = wanted
+    lines = text.removesuffix("\n").split("\n")
+    if first > len(lines):
+        raise UsageError(f"{label} starts past the end of the file, which has {len(lines):,} lines. Name other lines.")
+    return "\n".join(lines[first - 1 : last])
+
+
+def some(labels: Sequence[str]) -> str:
     more = len(labels) - _NAMED_IN_A_NOTE
     return ", ".join(labels[:_NAMED_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")

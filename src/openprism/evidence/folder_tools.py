@@ -11,7 +11,7 @@ import posixpath
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,9 @@ from pydantic import Field
 from openprism.engine.request import Tool, ToolResult
 from openprism.engine.secret_files import holds_private_key, is_secret_name
 from openprism.errors import ConfigError, OpenPrismError
-from openprism.evidence.files import is_binary
 from openprism.evidence.functions import PAGE, ArgumentsT, Function, PagedArguments, off_loop, paged
+from openprism.evidence.patterns import Exclusions
+from openprism.evidence.text import is_binary, plain_text
 
 _MOST_ENTRIES = 200_000
 _LARGEST_FILE = 5_000_000
@@ -52,16 +53,16 @@ class _Search(PagedArguments):
 
 
 class _Index:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, env: Mapping[str, str], exclusions: Exclusions | None) -> None:
         from openprism.evidence.walking import walk
 
         self._root = folder.resolve()
         try:
-            entries = list(islice(walk(self._root), _MOST_ENTRIES + 1))
+            entries = list(islice(walk(self._root, env), _MOST_ENTRIES + 1))
         except RecursionError:
             raise ConfigError("The folders in --dir are nested too deeply. Name a smaller one.") from None
         self._notes = [f"[Only the first {_MOST_ENTRIES:,} files are covered.]"] * (len(entries) > _MOST_ENTRIES)
-        links = {entry.path: os.path.realpath(entry.path) for entry in entries if os.path.islink(entry.path)}  # noqa: PTH114
+        links = {entry.path: entry.target for entry in entries if entry.target}
         # What `.env` or `.ssh` links to is as secret as they are.
         hidden = tuple(
             target + os.sep
@@ -69,6 +70,8 @@ class _Index:
             if is_secret_name(Path(link).name) or is_secret_name(Path(link).name, folder=True)
         )
         files = [entry for entry in entries if entry.kind == "file" and Path(entry.path).name != ".git"]
+        if exclusions:
+            files = [entry for entry in files if not exclusions.match(entry.path, entry.relative)]
         plain = {entry.path for entry in files if entry.path not in links}
         self._files = {
             entry.relative: real
@@ -102,9 +105,13 @@ class _Index:
             raise OpenPrismError(f"{name} cannot be read: {error.strerror}.") from None
         if is_binary(data):
             raise OpenPrismError(f"{name} is not text.")
+        try:
+            data = plain_text(data).encode()
+        except UnicodeDecodeError:
+            raise OpenPrismError(f"{name} is not UTF-8 text, so it is not read.") from None
         if holds_private_key(data):
             raise OpenPrismError(f"{name} {_MISSING}")
-        return data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        return data
 
     def listing(self, arguments: _List) -> ToolResult:
         lines = self._under(arguments.path, arguments.glob)
@@ -116,7 +123,7 @@ class _Index:
 
     def read(self, arguments: _Read) -> ToolResult:
         name, first = self._name(arguments.path), arguments.start_line or 1
-        lines = self._bytes(name).decode(errors="replace").removesuffix("\n").split("\n")
+        lines = self._bytes(name).decode().removesuffix("\n").split("\n")
         if first > len(lines):
             raise OpenPrismError(f"{name} ends at line {len(lines)}.")
         text = "\n".join(f"{number}\t{line}" for number, line in enumerate(lines[first - 1 :], first))
@@ -177,7 +184,7 @@ def _matching_lines(pattern: Any, data: bytes) -> Iterator[str]:
         at, number = end + 1, number + 1
 
 
-def folder_tools(folder: Path) -> tuple[Tool, ...]:
+def folder_tools(folder: Path, env: Mapping[str, str], exclusions: Exclusions | None) -> tuple[Tool, ...]:
     made: list[_Index] = []
     making = asyncio.Lock()
 
@@ -187,7 +194,7 @@ def folder_tools(folder: Path) -> tuple[Tool, ...]:
         async def run(arguments: ArgumentsT) -> ToolResult:
             async with making:
                 if not made:
-                    made.append(await off_loop(lambda: _Index(folder)))
+                    made.append(await off_loop(lambda: _Index(folder, env, exclusions)))
             try:
                 async with asyncio.timeout(2 * _SEARCH_SECONDS):
                     return await off_loop(lambda: work(made[0], arguments))

@@ -10,6 +10,7 @@ from openprism.evidence.fetch_guard import Guard
 from openprism.evidence.folder_tools import folder_tools
 from openprism.evidence.knowledge import Knowledge
 from openprism.evidence.links import Links
+from openprism.evidence.patterns import Exclusions
 from openprism.evidence.web_fetch import Pages, fetch_tool
 from openprism.evidence.web_search import Searcher, SearchSource, search_tool
 from openprism.net import Http
@@ -19,9 +20,16 @@ class Toolbox:
     def __init__(self, config: Config, http: Http, guard: Guard | None = None) -> None:
         self._searcher = Searcher(config.env, http)
         self._pages = Pages(guard or Guard())
+        self._env = config.real_env
         self._knowledge = Knowledge(config.real_env)
 
-    def tools(self, typed: Sequence[str], folder: Path | None, sources: Sequence[Source] = ()) -> tuple[Tool, ...]:
+    def tools(
+        self,
+        typed: Sequence[str],
+        folder: Path | None,
+        sources: Sequence[Source] = (),
+        exclusions: Exclusions | None = None,
+    ) -> tuple[Tool, ...]:
         """One run's tools. It may fetch the URLs in `typed`, and those that a search among its `sources` finds."""
         searches = [source for source in sources if isinstance(source, SearchSource)]
         links = Links(typed, [search.found for search in searches])
@@ -30,7 +38,7 @@ class Toolbox:
             tools.append(search_tool(self._searcher, links))
         if tools or searches or links.any_typed:
             tools.append(fetch_tool(self._pages, links))
-        return (*tools, *(folder_tools(folder) if folder else ()))
+        return (*tools, *(folder_tools(folder, self._env, exclusions) if folder else ()))
 
     def sources(self, preset: Preset) -> tuple[Source, ...]:
         search = [SearchSource(self._searcher, preset.search)] if preset.search else []

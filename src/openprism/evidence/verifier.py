@@ -14,7 +14,6 @@ from threading import Event
 from typing import TypeVar
 
 from openprism.config.loading import Config
-from openprism.engine.request import Verifier
 from openprism.engine.results import Check
 from openprism.engine.secret_files import is_secret
 from openprism.errors import ConfigError, UsageError
@@ -23,6 +22,7 @@ from openprism.evidence.checking.copying import copy_files
 from openprism.evidence.checking.limits import Limits
 from openprism.evidence.checking.project import Project, shared_secrets, survey
 from openprism.evidence.checking.sandbox import WAIVER, Sandbox, find_sandbox
+from openprism.evidence.checking.shown import ShownText
 from openprism.evidence.checking.solution import destination, lay_over
 from openprism.evidence.checking.tampering import changed_tests
 from openprism.evidence.checking.toolchain import find_toolchain, home_of
@@ -38,7 +38,7 @@ _PROBE_LIMITS = Limits(seconds=30, memory_mb=1024)
 _MISSING = 97
 
 
-async def open_verifier(config: Config, project: Path, command: str, target: str | None) -> Verifier:
+async def open_verifier(config: Config, project: Path, command: str, target: str | None) -> "SandboxVerifier":
     """Raises UsageError for whatever would stop every check, so that it is known before any spending."""
     return await asyncio.to_thread(_open, config, project.resolve(), command, target)
 
@@ -58,10 +58,16 @@ async def sandbox_problem(config: Config) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class _Verifier:
+class SandboxVerifier:
+    """Runs one command on each solution."""
+
     command: str
     target: str | None
     sandbox: Sandbox
+    shown: ShownText | None = None
+
+    def having_shown(self, shown: ShownText) -> "SandboxVerifier":
+        return replace(self, shown=shown)
 
     async def check(self, answer: str) -> Check:
         return await _in_turn(partial(self._timed, answer))
@@ -82,7 +88,7 @@ class _Verifier:
         contents = {destination(project, path): text for path, text in files_in(answer, self.target, now).items()}
         with self.sandbox.scratch() as scratch:
             copy_files(project, scratch.copy, stop)
-            files = lay_over(project, scratch.copy, contents)
+            files = lay_over(project, scratch.copy, contents, self.shown)
             if stop.is_set():
                 return Check(False, "cancelled")
             outcome = self.sandbox.run(self.command, scratch, stop)
@@ -109,7 +115,7 @@ async def _in_turn(work: Callable[[Event], T]) -> T:
         raise
 
 
-def _open(config: Config, root: Path, command: str, target: str | None) -> Verifier:
+def _open(config: Config, root: Path, command: str, target: str | None) -> SandboxVerifier:
     if "\0" in command:
         raise UsageError("The --verify command holds a NUL character. Give it as plain text.")
     if not root.is_dir():
@@ -122,7 +128,7 @@ def _open(config: Config, root: Path, command: str, target: str | None) -> Verif
     if is_secret(root / "any"):
         raise UsageError(f"{root} is a folder of secrets, so no model's code may run on it. Name another with --dir.")
     program = find_sandbox(config, root)
-    project = survey(root, _private(config))
+    project = survey(root, config.real_env, _private(config))
     if target is not None:
         if Path(target).is_absolute() and Path(target).resolve().is_relative_to(root):
             target = str(Path(target).resolve().relative_to(root))  # The user, unlike a model, may give it in full.
@@ -132,7 +138,7 @@ def _open(config: Config, root: Path, command: str, target: str | None) -> Verif
             raise UsageError(f"--target {error}. Name a source file, by its path from {root}.") from None
     sandbox = _sandbox(config, program, project)
     _probe(sandbox, _program_of(command, project))
-    return _Verifier(command, target, sandbox)
+    return SandboxVerifier(command, target, sandbox)
 
 
 def _private(config: Config) -> list[Path]:

@@ -13,10 +13,10 @@ from openprism.engine.request import Tool, ToolResult
 from openprism.errors import OpenPrismError
 from openprism.evidence import extractor
 from openprism.evidence.fetch_guard import LARGEST, Download, Guard
-from openprism.evidence.files import is_binary
 from openprism.evidence.functions import Function, PagedArguments, off_loop, paged
 from openprism.evidence.links import Links, urls_in
 from openprism.evidence.sharing import Shared
+from openprism.evidence.text import is_binary
 
 _CACHE_CHARACTERS = 20_000_000
 _PAGES_AT_ONCE = 32

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from openprism.engine.events import Event, Finished, SeatChecked, SeatFinished, Started
 from openprism.engine.families import grade
-from openprism.engine.messages import Image, Material
-from openprism.engine.request import Plan
+from openprism.engine.messages import FileRef
+from openprism.engine.presets import SeatSpec
+from openprism.engine.request import Plan, ThreadSettings, TurnInputs
 from openprism.engine.results import Run
 from openprism.errors import UsageError
 from openprism.history.store import HistoryError, Store
@@ -24,27 +26,38 @@ T = TypeVar("T")
 
 
 class Turn(NamedTuple):
+    """A saved run, with what it was given."""
+
     run: Run
-    material: tuple[Material, ...]
-    images: tuple[Image, ...]
+    inputs: TurnInputs
 
 
 @cache
-def _adapter() -> "TypeAdapter[Run]":
+def _adapter(shape: type[T]) -> "TypeAdapter[T]":
     from pydantic import TypeAdapter
 
-    return TypeAdapter(Run)
+    return TypeAdapter(shape)
+
+
+def _parsed(shape: type[T], stored: dict[str, Any], run_id: object) -> T:
+    try:
+        value: T = _adapter(shape).validate_python(stored)  # type: ignore[arg-type]
+    except ValueError:
+        raise HistoryError(f"The saved run {run_id} is damaged. Remove it with `openprism forget`.") from None
+    return value
 
 
 def as_run(stored: dict[str, Any]) -> Run:
-    try:
-        return _adapter().validate_python(stored)
-    except ValueError:
-        raise HistoryError(f"The saved run {stored.get('id')} is damaged. Remove it with `openprism forget`.") from None
+    return _parsed(Run, stored, stored.get("id"))
 
 
-def folder_key(cwd: Path | None) -> str:
-    return ascii(str((cwd or Path.cwd()).resolve()))[1:-1]
+def _folder_key(folder: Path) -> str:
+    """SQLite takes only valid text, and a folder's name may be any bytes."""
+    return ascii(str(folder.resolve()))[1:-1]
+
+
+def _folder(key: str) -> Path:
+    return Path(key.encode().decode("unicode_escape"))
 
 
 class History:
@@ -68,11 +81,16 @@ class History:
     async def forget(self, name: str) -> None:
         await self._do(lambda store: store.forget(run_id=store.find(name)["id"]))
 
-    async def thread(self, name: str, cwd: Path | None) -> tuple[list[Turn], bool]:
+    async def last_runs_under(self, folder: Path) -> list[tuple[Path, str]]:
+        """Each folder's last run, the most recent first. Neighbours whose names start alike are among them."""
+        found = await self._do(lambda store: store.last_runs(_folder_key(folder)))
+        return [(_folder(key), run_id) for key, run_id in found]
+
+    async def thread(self, name: str) -> tuple[list[Turn], bool]:
         """A run after those that it continues, and whether all of those are still saved."""
 
         def read(store: Store) -> tuple[list[Turn], bool]:
-            turns = [_turn(store, store.find(name, folder_key(cwd)))]
+            turns = [_turn(store, store.find(name))]
             try:
                 while parent := turns[-1].run.parent:
                     turns.append(_turn(store, store.find(parent)))
@@ -88,9 +106,25 @@ class History:
 
 
 def _turn(store: Store, stored: dict[str, Any]) -> Turn:
-    inputs = json.loads(store.inputs(stored["id"]))
-    material = tuple(Material(**item) for item in inputs.get("material", ()))
-    return Turn(as_run(stored), material, tuple(Image(**item) for item in inputs.get("images", ())))
+    run = as_run(stored)
+    cwd, saved = store.inputs(run.id)
+    inputs = _parsed(TurnInputs, saved, run.id)
+    return Turn(run, inputs if "settings" in saved else _completed(inputs, run, _folder(cwd)))
+
+
+def _completed(inputs: TurnInputs, run: Run, cwd: Path) -> TurnInputs:
+    """0.1.0 stored only the material. The rest is what its labels and the run's own seats say."""
+    labels = [item.label for item in inputs.material] + [image.label for image in inputs.images]
+    files = {label: FileRef(os.path.realpath(cwd / label)) for label in labels if label != "stdin"}
+    # Later judges were stand-ins. A run that ended before its judge began does not say who that was.
+    first_judge = next(iter(run.other_judges), run.judge)
+    unjudged_by_choice = run.status == "answered" and not first_judge
+    settings = ThreadSettings(
+        panel=tuple(SeatSpec(reply.model) for reply in run.panel),
+        judge=None if unjudged_by_choice else SeatSpec(first_judge.model if first_judge else ""),
+        preset_mode="direct" if unjudged_by_choice and len(run.panel) == 1 else "fusion",
+    )
+    return replace(inputs, files=files, settings=settings)
 
 
 class Recorder:
@@ -99,7 +133,8 @@ class Recorder:
     def __init__(self, history: History, plan: Plan) -> None:
         self._history = history
         self._plan = plan
-        self._cwd = folder_key(plan.request.cwd)
+        # A gateway's callers are not in its folder, and `-c` must not take their threads for the operator's.
+        self._cwd = "" if plan.request.remote else _folder_key(plan.request.cwd or Path.cwd())
         self._added = False
         self._run: Run | None = None
         self._last: Future[None] | None = None
@@ -120,12 +155,7 @@ class Recorder:
         self._last = self._history.submit(lambda store: self._save(store, run))
 
     def _save(self, store: Store, run: Run) -> None:
-        inputs = None
-        if not self._added:
-            plan = self._plan
-            inputs = json.dumps(
-                {"material": list(map(asdict, plan.material)), "images": list(map(asdict, plan.images))}
-            )
+        inputs = None if self._added else json.dumps(asdict(self._plan.inputs))
         store.save(run.to_dict(), self._cwd, inputs)
         self._added = True
 

@@ -72,15 +72,12 @@ class Store:
             db.execute("INSERT INTO runs (id, created, cwd, question, answer, run) VALUES (?, ?, ?, ?, ?, ?)", row)
             db.execute("INSERT INTO inputs VALUES (?, ?)", (run["id"], inputs))
 
-    def find(self, name: str, cwd: str = "") -> dict[str, Any]:
-        """The run with this id or unique prefix, the `last` one, or with `.` the last answered one in `cwd`."""
+    def find(self, name: str) -> dict[str, Any]:
+        """The run with this id or unique prefix, or the `last` one."""
         name = name.strip().lower()
         with self._open() as db:
             if name == "last":
                 rows = db.execute("SELECT run FROM runs ORDER BY seq DESC LIMIT 1").fetchall()
-            elif name == ".":
-                query = "SELECT run FROM runs WHERE cwd = ? AND answer != '' ORDER BY seq DESC LIMIT 1"
-                rows = db.execute(query, (cwd,)).fetchall()
             elif name.isalnum():
                 rows = db.execute(
                     "SELECT run FROM runs WHERE id >= ? AND id < ? LIMIT 2", (name, f"{name}~")
@@ -90,15 +87,22 @@ class Store:
             if len(rows) > 1:
                 raise UsageError(f'More than one run starts with "{name}". Give more of its id; see `openprism runs`.')
             if not rows:
-                missing = {"last": "No run is saved", ".": f"No run has been answered in {cwd}"}
-                raise UsageError(f"{missing.get(name, f'No saved run has the id {name!r}')}. See `openprism runs`.")
+                missing = "No run is saved" if name == "last" else f"No saved run has the id {name!r}"
+                raise UsageError(f"{missing}. See `openprism runs`.")
             found: dict[str, Any] = json.loads(rows[0][0])
             return found
 
-    def inputs(self, run_id: str) -> str:
+    def inputs(self, run_id: str) -> tuple[str, dict[str, Any]]:
+        """The folder that the run was made in, and what was stored beside it."""
         with self._open() as db:
-            row = db.execute("SELECT inputs FROM inputs WHERE id = ?", (run_id,)).fetchone()
-            return str(row[0]) if row else "{}"
+            row = db.execute("SELECT cwd, inputs FROM runs JOIN inputs USING (id) WHERE id = ?", (run_id,)).fetchone()
+            return (row[0], json.loads(row[1])) if row else ("", {})
+
+    def last_runs(self, prefix: str) -> list[tuple[str, str]]:
+        """Each folder that starts with `prefix`, with the id of its last run. The most recent is first."""
+        query = "SELECT cwd, id, max(seq) FROM runs WHERE cwd >= ? AND cwd < ? GROUP BY cwd ORDER BY 3 DESC"
+        with self._open() as db:
+            return [(cwd, run_id) for cwd, run_id, _ in db.execute(query, (prefix, f"{prefix}\x7f"))]
 
     def recent(self, limit: int, search: str = "") -> list[dict[str, Any]]:
         """Newest first. Each word of `search` must start a word of the question or the answer."""
@@ -117,10 +121,12 @@ class Store:
             return [json.loads(row[0]) for row in db.execute(query, (*values, *literal, limit))]
 
     def forget(self, *, run_id: str | None = None, before: str | None = None) -> int:
-        """Delete one run, those created before an ISO time, or with neither all of them."""
+        """Delete one run and its copies, those created before an ISO time, or with neither all of them."""
         with self._open() as db:
-            query = "DELETE FROM runs WHERE id = coalesce(?, id) AND created < coalesce(?, '~')"
-            deleted = db.execute(query, (run_id, before)).rowcount
+            if run_id:
+                deleted = db.executemany("DELETE FROM runs WHERE id = ?", zip(_with_copies(db, run_id))).rowcount
+            else:
+                deleted = db.execute("DELETE FROM runs WHERE created < coalesce(?, '~')", (before,)).rowcount
             # The search index, free pages and the write-ahead log each keep old text until they are rewritten.
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
             db.commit()
@@ -135,6 +141,22 @@ class Store:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+
+def _with_copies(db: sqlite3.Connection, run_id: str) -> list[str]:
+    """The run and its rejudgings, which hold its question, its material and its panel's answers too."""
+    query = (
+        "SELECT later.run FROM runs AS first JOIN runs AS later "
+        "ON later.seq >= first.seq AND later.question = first.question WHERE first.id = ? ORDER BY later.seq"
+    )
+    runs = [json.loads(row[0]) for row in db.execute(query, (run_id,))]
+    found = [run_id]
+    for run in runs[1:]:
+        # A run stored by 0.1.0 does not name its original, but has the same replies down to their timings.
+        unnamed_copy = "rejudged" not in run and run["panel"] == runs[0]["panel"]
+        if run.get("rejudged") in found or (unnamed_copy and any(reply["ok"] for reply in run["panel"])):
+            found.append(run["id"])
+    return found
 
 
 def _prepared(db: sqlite3.Connection) -> sqlite3.Connection:

@@ -1,95 +1,130 @@
 """What the models are asked: the question, its material, and the earlier turns that it continues."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from openprism.engine.messages import Image, Material, Message
-from openprism.engine.prompting import last_user_index, with_material
-from openprism.engine.replacing import HIDDEN, Redactor
+from openprism.engine.analysis import KINDS, points
+from openprism.engine.messages import FileRef, Image, Material, Message
+from openprism.engine.prompting import fence, last_user_index, with_material
+from openprism.engine.replacing import HIDDEN, Redactor, Replacements
 from openprism.engine.request import Request
 from openprism.engine.results import Run
+from openprism.engine.secret_text import holds_diff
 from openprism.errors import UsageError
-from openprism.evidence.files import Attachments
-from openprism.history.saved import History, Turn
+from openprism.evidence.files import Attachments, some
+from openprism.history.saved import Turn
+from openprism.prism.thread_files import ThreadFiles
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Conversation:
+    """All that the models will be shown. `material`, `images` and `files` are those of the last turn."""
+
     question: str
     messages: tuple[Message, ...]
     typed: tuple[str, ...]
     """The user's own words in every turn, without their material."""
     material: tuple[Material, ...]
     images: tuple[Image, ...]
+    files: Mapping[str, FileRef]
+    excluded: tuple[str, ...]
+    attached: tuple[Material | Image, ...]
+    """Over all turns."""
     private: bool
-    """It holds material, now or from an earlier turn."""
-    parent: str | None
-    rejudged: Run | None
+    """It holds the user's material, now or from an earlier turn."""
     notes: tuple[str, ...]
 
 
-async def converse(request: Request, history: History, redactor: Redactor) -> Conversation:
-    notes = []
-    turns: list[Turn] = []
-    if name := request.rejudge or request.continue_from:
-        turns, whole = await history.thread(name, request.cwd)
-        if not whole:
-            notes.append("Earlier turns of this thread were forgotten, so the models did not see them.")
-    rejudged = None
-    if request.rejudge:
-        rejudged, material, images = turns.pop()
-        messages: tuple[Message, ...] = (Message("user", rejudged.question),)
-        if any(reply.check for reply in rejudged.panel):
-            notes.append(
-                "The judge sees the earlier checks, but its new code is NOT run. To check it, ask with --verify."
-            )
-    else:
-        messages = request.messages or (Message("user", request.question.strip()),)
-        if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
-            raise UsageError('The question is empty. Ask one, as in: openprism "Is SQLite safe on NFS?"')
-        if turns and turns[-1].run.status != "answered":
-            raise UsageError(
-                f"Run {turns[-1].run.id} has no judged answer to continue from. Run `openprism rejudge` on it first."
-            )
-        if turns and (earlier_run := turns[-1].run).mode == "code":
-            dropped = ["--mode code"] * (request.mode != "code")
-            dropped += ["--verify"] * (earlier_run.verified is not None and not request.verify)
-            notes += [f"The last turn had {' and '.join(dropped)}, which a follow-up needs again."] * bool(dropped)
-        material, images = (), ()
-        if request.files or request.material or request.images:
-            attached = await asyncio.to_thread(_attach, request)
-            material, images = tuple(attached.material), (*request.images, *attached.images)
-            notes += attached.notes
-
-    clean = tuple(replace(message, text=redactor.text(message.text)) for message in messages)
-    material = tuple(Material(redactor.text(item.label), redactor.text(item.text)) for item in material)
-    if not rejudged and (HIDDEN in clean[-1].text or any(HIDDEN in item.text for item in material)):
+async def new_turn(request: Request, turns: Sequence[Turn], redactor: Redactor, env: Mapping[str, str]) -> Conversation:
+    """The request's question, after these earlier turns."""
+    messages = request.messages or (Message("user", request.question.strip()),)
+    if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
+        raise UsageError('The question is empty. Ask one, as in: openprism "Is SQLite safe on NFS?"')
+    files = ThreadFiles(turns, redactor)
+    attached = Attachments(request.cwd or Path.cwd(), request.roots, exclude=request.exclude, env=env)
+    if not request.messages:  # An agent's conversation is passed on as it is.
+        messages = (Message("user", attached.guarded("the question", messages[0].text)),)
+    if request.files or request.material or request.images or turns:
+        await asyncio.to_thread(_attach, request, attached, files)
+    messages = tuple(replace(message, text=redactor.text(message.text)) for message in messages)
+    notes = attached.notes
+    if HIDDEN in messages[-1].text or any(HIDDEN in item.text for item in files.material(len(turns))):
         notes.append("One of your API keys was in the input. It was hidden from the models.")
-    earlier = [
-        message
-        for turn in turns
-        for message in (
-            # The run's id as the marker keeps an earlier turn the same each time, for providers' prompt caches.
-            *with_material([Message("user", turn.run.question)], turn.material, turn.images, turn.run.id),
-            Message("assistant", turn.run.answer),
-        )
-    ]
+    private = request.question_is_material or (not request.remote and holds_diff(messages[-1].text))
+    return _conversation(turns, messages, files, notes, private=private)
+
+
+def same_turn(turns: Sequence[Turn], redactor: Redactor) -> Conversation:
+    """The last turn again, with its files as its panel saw them."""
+    *earlier, last = turns
+    notes = []
+    if any(reply.check for reply in last.run.panel):
+        notes.append("The judge sees the earlier checks, but its new code is NOT run. To check it, ask with --verify.")
+    messages = (Message("user", last.run.question),)
+    files = ThreadFiles(turns, redactor)
+    talk = _conversation(earlier, messages, files, notes, private=last.inputs.settings.private)
+    return replace(talk, excluded=last.inputs.excluded)
+
+
+def _attach(request: Request, attached: Attachments, files: ThreadFiles) -> None:
+    for item in request.material:
+        attached.add_text(item)
+    for name in request.files:
+        attached.add(name)
+    files.add_turn(attached, request.images)
+
+
+def _conversation(
+    turns: Sequence[Turn], messages: tuple[Message, ...], files: ThreadFiles, notes: list[str], *, private: bool
+) -> Conversation:
+    question = messages[last_user_index(messages)].text
+    typed = (*(turn.run.question for turn in turns), *(message.text for message in messages if message.role == "user"))
+    news = _file_news(files)
+    earlier: list[Message] = []
+    analysis = ""
+    for number, turn in enumerate(turns):
+        asked = Message("user", _joined(analysis, turn.run.question))
+        # The run's id as the marker keeps an earlier turn the same each time, for providers' prompt caches.
+        earlier += with_material([asked], files.material(number), files.images(number), turn.run.id)
+        earlier.append(Message("assistant", turn.run.answer))
+        analysis = _analysis_of(turn.run)
+    if turns:
+        messages = (replace(messages[0], text=_joined(analysis, *news, messages[0].text)), *messages[1:])
+    attached = tuple(files.contents())
     return Conversation(
-        clean[last_user_index(clean)].text,
-        (*earlier, *clean),
-        (*(turn.run.question for turn in turns), *(message.text for message in clean if message.role == "user")),
-        material,
-        images,
-        bool(material or images or any(turn.material or turn.images for turn in turns)),
-        turns[-1].run.id if turns else None,
-        rejudged,
-        tuple(notes),
+        question=question,
+        messages=(*earlier, *messages),
+        typed=typed,
+        material=files.material(len(turns)),
+        images=files.images(len(turns)),
+        files=files.files(len(turns)),
+        excluded=tuple(files.excluded),
+        attached=attached,
+        private=private or bool(attached) or any(turn.inputs.settings.private for turn in turns),
+        notes=(*notes, *news),
     )
 
 
-def _attach(request: Request) -> Attachments:
-    attached = Attachments(request.cwd or Path.cwd(), request.roots, request.material)
-    for name in request.files:
-        attached.add(name)
-    return attached
+def _file_news(files: ThreadFiles) -> list[str]:
+    """For the user and the models alike."""
+    news = []
+    if files.changed:
+        news.append(f"Changed since the last turn, and attached as they are now: {some(files.changed)}.")
+    if files.unreadable:
+        news.append(f"Deleted or no longer readable, so attached as they last were: {some(files.unreadable)}.")
+    return news
+
+
+def _analysis_of(run: Run) -> str:
+    """What the user saw beside that answer, and may now ask about. Without names, since the judge reads it too."""
+    if not run.analysis:
+        return ""
+    names = Replacements({reply.model: f"model {number}" for number, reply in enumerate(run.panel, 1)})
+    lines = "\n".join(f"{KINDS[kind]}: {names.apply(text)}" for kind, text in points(run.analysis))
+    return lines and fence("how the models behind the last answer compared (data)", lines, run.id)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

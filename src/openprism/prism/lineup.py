@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
-from openprism.config.backends import PANEL_BACKENDS
+from openprism.config.backends import BACKENDS, PANEL_BACKENDS
 from openprism.config.loading import Config
 from openprism.engine.backend import Backend, Model, Seat
 from openprism.engine.families import CLAUDE_ALIASES
 from openprism.engine.messages import Material, Message
 from openprism.engine.presets import Preset, SeatSpec, preset_key
-from openprism.engine.request import Request
+from openprism.engine.request import Request, ThreadSettings
 from openprism.engine.seating import choose_panel, strength
 from openprism.errors import ConfigError, UsageError
 from openprism.prism.roster import Roster, Venue
@@ -71,12 +71,17 @@ def preset_for(
 class Lineup:
     """The seats of one request."""
 
-    def __init__(self, config: Config, roster: Roster, venue: Venue, request: Request) -> None:
+    def __init__(
+        self, config: Config, roster: Roster, venue: Venue, request: Request, kept: ThreadSettings | None = None
+    ) -> None:
         self._config = config
         self._roster = roster
         self._venue = venue
         self._request = request
+        self._kept = kept or ThreadSettings()
         self.notes = list(venue.notes)
+        self.default_judge = False
+        """Nobody named the judge."""
 
     async def panel(self, preset: Preset) -> list[Seat]:
         limit = self._config.settings.max_panel
@@ -143,10 +148,15 @@ class Lineup:
         if isinstance(request.judge, str) and preset.judge:
             spec = replace(spec, params=preset.judge.params)
         spec = replace(spec, params=replace(spec.params, response_format=request.params.response_format))
+        if not spec.ref and (seat := await self._threads_judge(spec, panel)):
+            return seat
         settings = self._config.settings
         backend: str | None = settings.judge_backend
         ref = spec.ref or settings.judge_model or ""
         remote = request.remote and bool(spec.ref) and spec.ref != self._configured_judge(preset)
+        self.default_judge = not ref
+        if not ref and (seat := await self._local_judge(await panel)):
+            return replace(seat, params=spec.params)
 
         if "/" in ref:
             return await self._roster.seat(replace(spec, ref=ref), self._venue_of_judge(ref), remote=remote)
@@ -171,6 +181,33 @@ class Lineup:
         if not settings.judge_backend and seats and all(seat.backend is self._roster.direct for seat in seats):
             backend = "direct"
         return replace(await self._best(backend, seats), params=spec.params)
+
+    async def _threads_judge(self, spec: SeatSpec, panel: "asyncio.Future[list[Seat]]") -> Seat | None:
+        kept = self._kept
+        if not (kept.judge and kept.judge.ref):
+            return None
+        if kept.default_judge and (local := await self._local_judge(await panel)):
+            # The call may have moved the panel to this machine, and nobody asked for a judge elsewhere.
+            place = kept.judge.place
+            if not (place and self._roster.runs_here(Model(place.provider, place.model_id, ""))):
+                self.default_judge = True
+                return replace(local, params=spec.params)
+        self.default_judge = kept.default_judge
+        return await self._roster.seat(replace(kept.judge, params=spec.params), self._venue_of_judge(kept.judge.ref))
+
+    async def _local_judge(self, panel: Sequence[Seat]) -> Seat | None:
+        """When every panelist runs on this machine, so does the default judge."""
+        roster = self._roster
+        if not panel or not all(roster.runs_here(seat.model) for seat in panel):
+            return None
+        chosen = self._config.settings.judge_backend
+        if chosen and not any(seat.backend is roster.backend(chosen) for seat in panel if chosen in BACKENDS):
+            return None
+        offered = await roster.direct.models(roster.providers_of(panel))
+        if best := choose_panel(filter(roster.runs_here, offered), 1):
+            return next((seat for seat in panel if seat.model == best[0]), Seat(best[0].ref, best[0], roster.direct))
+        holders = [seat for seat in panel if seat.backend.abilities.function_calls and self._request.client_tools]
+        return max(holders or panel, key=lambda seat: strength(seat.model))
 
     def _venue_of_judge(self, ref: str) -> Venue:
         """A ref names its own provider; the judge's backend only says where providers are looked up."""

@@ -14,19 +14,23 @@ from openprism.config.loading import SEARCH_VARIABLES, Config
 from openprism.engine.backend import Access, Seat
 from openprism.engine.budget import paid_seats
 from openprism.engine.fitting import overflow
+from openprism.engine.messages import Material
 from openprism.engine.presets import Preset, SeatSpec
 from openprism.engine.replacing import Redactor
-from openprism.engine.request import Plan, Request
-from openprism.engine.results import Run
+from openprism.engine.request import Plan, Request, ThreadSettings, TurnInputs
+from openprism.engine.results import Attached, Run
 from openprism.engine.secret_files import is_secret
 from openprism.engine.tokens import likely_tokens, text_tokens
 from openprism.errors import UsageError
-from openprism.evidence.files import expanded, inside
+from openprism.evidence.files import inside
+from openprism.evidence.patterns import Exclusions, expanded
 from openprism.history.saved import History
 from openprism.net import Http
-from openprism.prism.conversation import Conversation, converse
+from openprism.prism.conversation import Conversation, new_turn, same_turn
 from openprism.prism.lineup import Lineup, preset_for
 from openprism.prism.roster import Roster
+from openprism.prism.thread_seats import inherited
+from openprism.prism.threads import find_thread
 
 if TYPE_CHECKING:
     from openprism.evidence.toolbox import Toolbox
@@ -46,9 +50,17 @@ class Planner:
 
     async def plan(self, request: Request, *, priced: bool) -> Plan:
         settings = self._config.settings
+        if request.remote and (
+            request.files or request.dir or request.verify or request.continue_from or request.rejudge
+        ):
+            raise UsageError("Files, commands and saved runs are not open to remote callers.")
+        turns, thread_notes = await find_thread(request, self._history, self._config)
+        own_panel = bool(request.panel or request.preset)
+        kept = None
+        if turns:
+            request, kept = inherited(request, turns[-1], self._config)
+        request = replace(request, mode=request.mode or "research")
         _validate(request)
-        if request.continue_from in (".", "last") and not settings.history:
-            raise UsageError("OPENPRISM_HISTORY is off, so your last question was not kept. Turn it on to follow up.")
         folder = _folder(request)
         verifier = None
         if request.verify:  # Before the files are read, so that --apply notices any edit that the models did not see.
@@ -56,21 +68,31 @@ class Planner:
 
             project = folder or request.cwd or Path.cwd()
             verifier = await open_verifier(self._config, project, request.verify, request.target)
-        talk = await converse(request, self._history, self._redactor)
-        if talk.rejudged:
-            request = replace(request, mode=talk.rejudged.mode)
-            preset, auto = self._config.presets.get(talk.rejudged.preset or "", Preset("")), False
+        rejudged = turns[-1].run if request.rejudge else None
+        if rejudged:
+            talk, turns = same_turn(turns, self._redactor), turns[:-1]
+            assert request.preset
+            preset, auto = request.preset, False
             preset = replace(preset, judged=True, mode="self-ensemble" if preset.mode == "direct" else preset.mode)
         else:
+            talk = await new_turn(request, turns, self._redactor, self._config.real_env)
             preset, auto = preset_for(self._config, request, talk.messages, talk.material)
-        if request.mode == "bakeoff" and not talk.rejudged and len(preset.panel) != 2:
+        if verifier:
+            from openprism.evidence.checking.shown import ShownText
+
+            material = [item.text for item in talk.attached if isinstance(item, Material)]
+            verifier = verifier.having_shown(
+                ShownText(material, talk.typed, [turn.run.answer for turn in turns], self._redactor)
+            )
+        if request.mode == "bakeoff" and not rejudged and len(preset.panel) != 2:
             raise UsageError("A bake-off compares exactly two models. Name both, as provider/model.")
         solo = preset.mode == "direct"
         judged = request.judged and not solo and (preset.judged or bool(request.judge))
         if judged and not (request.judge or preset.judge or request.remote):
             self._roster.expect_default_judge(request.backend)
-        lineup = Lineup(self._config, self._roster, await self._roster.venue(request.backend), request)
-        panel, judge = await self._seats(lineup, preset, talk.rejudged, request, judged)
+        venue = await self._roster.venue(request.backend)
+        lineup = Lineup(self._config, self._roster, venue, request, kept)
+        panel, judge = await self._seats(lineup, preset, rejudged, request, judged)
 
         max_cost = settings.max_cost if request.max_cost is None else request.max_cost
         size = likely_tokens(talk.messages) + sum(text_tokens(item.text) for item in talk.material)
@@ -99,11 +121,27 @@ class Planner:
             material=talk.material,
             images=talk.images,
             verifier=verifier,
-            answers=talk.rejudged.panel if talk.rejudged else request.advice,
+            answers=rejudged.panel if rejudged else request.advice,
             preset=preset.name or None,
-            parent=talk.parent,
+            parent=turns[-1].run.id if turns else None,
+            rejudged=rejudged.id if rejudged else None,
+            attached=tuple(Attached(path=item.label, bytes=item.size) for item in talk.attached),
         )
-        notes = [*talk.notes, *lineup.notes, *_seat_notes(plan)]
+        carried = ThreadSettings(
+            panel=kept.panel if kept and rejudged else tuple(map(self._roster.placed, panel)),
+            judge=self._roster.placed(judge) if judge else None,
+            backend=venue.name,
+            backend_chosen=venue.chosen,
+            default_panel=kept.default_panel if kept and not own_panel else not preset.panel,
+            default_judge=lineup.default_judge,
+            preset_mode=preset.mode,
+            private=talk.private or bool(folder or verifier or preset.knowledge),
+        )
+        inputs = TurnInputs(
+            material=talk.material, images=talk.images, files=talk.files, excluded=talk.excluded, settings=carried
+        )
+        plan = replace(plan, inputs=inputs)
+        notes = [*thread_notes, *talk.notes, *lineup.notes, *_seat_notes(plan)]
         if auto:
             notes.insert(0, f'auto chose the skill "{preset.name}".')
         if not plan.answers:
@@ -113,7 +151,7 @@ class Planner:
     async def _seats(
         self, lineup: Lineup, preset: Preset, rejudged: Run | None, request: Request, judged: bool
     ) -> tuple[list[Seat], Seat | None]:
-        panel = asyncio.ensure_future(self._stand_ins(lineup, rejudged) if rejudged else lineup.panel(preset))
+        panel = asyncio.ensure_future(self._stand_ins(lineup, rejudged, preset) if rejudged else lineup.panel(preset))
         if not judged:
             if request.verify or request.mode == "bakeoff" or (request.client_tools and preset.mode != "direct"):
                 panel.cancel()
@@ -134,14 +172,14 @@ class Planner:
             )
         return seats, judge
 
-    async def _stand_ins(self, lineup: Lineup, run: Run) -> list[Seat]:
+    async def _stand_ins(self, lineup: Lineup, run: Run, preset: Preset) -> list[Seat]:
         """A saved run's panelists, as far as they can still be reached."""
         if not any(reply.ok for reply in run.panel):
             raise UsageError(f"No panelist answered in run {run.id}, so there is nothing to judge. Ask again.")
         seats = []
-        for reply in run.panel:
+        for spec in preset.panel or [SeatSpec(reply.model) for reply in run.panel]:
             with suppress(UsageError):
-                seats += await lineup.panel(Preset("", panel=(SeatSpec(reply.model),)))
+                seats += await lineup.panel(Preset("", panel=(spec,)))
         return seats
 
     async def _equipped(
@@ -157,16 +195,13 @@ class Planner:
                     "Panelists have no tools in this run, so --dir and --web do nothing. Attach files with -f."
                 )
             return plan
-        worth_tools = (
-            folder
-            or any(name in self._config.env for name in SEARCH_VARIABLES)
-            or preset.search
-            or any(re.search("https?://", text, re.IGNORECASE) for text in talk.typed)
-        )
+        has_url = any(re.search("https?://", text, re.IGNORECASE) for text in talk.typed)
+        worth_tools = folder or has_url or preset.search or any(name in self._config.env for name in SEARCH_VARIABLES)
+        exclusions = Exclusions(request.exclude, request.cwd or Path.cwd())
         if worth_tools and any(seat.backend.abilities.function_calls for seat in plan.panel):
-            plan = replace(plan, tools=self._tools().tools(talk.typed, folder, plan.sources))
+            plan = replace(plan, tools=self._tools().tools(talk.typed, folder, plan.sources, exclusions))
         if not request.remote and any(seat.backend.abilities.own_tools for seat in plan.panel):
-            plan = replace(plan, access=_own_tools(plan, level == "all", talk.private, folder, notes))
+            plan = replace(plan, access=_own_tools(plan, level == "all", has_url, folder, notes))
         toolless = [
             s.ref for s in plan.panel if not (s.backend.abilities.function_calls or s.backend.abilities.own_tools)
         ]
@@ -194,13 +229,15 @@ def _validate(request: Request) -> None:
         raise UsageError('--verify takes a command and needs code mode, as in: --mode code --verify "pytest -q"')
     if request.target and not request.verify:
         raise UsageError("--target says where --verify puts the code. Add --verify, or leave --target out.")
-    if request.remote and (request.files or request.dir or request.verify or request.continue_from or request.rejudge):
-        raise UsageError("Files, commands and saved runs are not open to remote callers.")
+    if isinstance(request.files, str | Path) or isinstance(request.exclude, str):
+        raise UsageError('files and exclude each take a list, as in files=["a.py"].')
 
 
 def _folder(request: Request) -> Path | None:
     if request.dir is None:
         return None
+    if not str(request.dir).strip():
+        raise UsageError("The folder's path is empty, as when a variable is not set. For this folder, write a dot.")
     folder = inside((request.cwd or Path.cwd()) / expanded(request.dir), request.roots, str(request.dir))
     if not folder.is_dir():
         raise UsageError(f"{request.dir} is not a folder. Give --dir a folder, or attach a file with -f.")
@@ -209,16 +246,17 @@ def _folder(request: Request) -> Path | None:
     return folder
 
 
-def _own_tools(plan: Plan, everything: bool, private: bool, folder: Path | None, notes: list[str]) -> Access:
+def _own_tools(plan: Plan, everything: bool, has_url: bool, folder: Path | None, notes: list[str]) -> Access:
     if plan.max_cost is not None:
-        notes.append("opencode's tools are off, because its own tool loop cannot be kept under a cost ceiling.")
+        if everything or has_url or folder or plan.request.web:
+            notes.append("opencode's tools are off, because its own tool loop cannot be kept under a cost ceiling.")
         return Access()
     if everything:
         notes.append("Warning: OPENPRISM_PANEL_TOOLS=all lets panelists run commands and change files as you.")
         return Access(web=True, folder=folder, everything=True)
     # Its fetch goes to any URL, so it could carry out whatever the panelist has read.
-    web = plan.request.web or not (private or folder)
-    if not web:
+    web = plan.request.web or not plan.inputs.settings.private
+    if has_url and not web:
         notes.append("opencode's web tools are off, because panelists can see your files. Add --web to allow both.")
     return Access(web=web, folder=folder)
 
@@ -234,8 +272,6 @@ def _seat_notes(plan: Plan) -> Sequence[str]:
     ]
     if any(seat.model.tiny for seat in (*seats, *filter(None, [plan.judge]))):
         notes.append("Small local models give weak answers: they show how OpenPrism works, not what it can do.")
-    if plan.judge and any(seat.model == plan.judge.model for seat in plan.panel):
-        notes.append(
-            f"The judge, {plan.judge.ref}, is also a panelist. It sees no names, but may favour its own answer."
-        )
+    if plan.request.mode == "bakeoff" and plan.judge and any(seat.model == plan.judge.model for seat in plan.panel):
+        notes.append(f"The judge, {plan.judge.ref}, is one of the two. It sees no names, but may favour itself.")
     return notes

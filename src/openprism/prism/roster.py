@@ -2,7 +2,9 @@
 
 import asyncio
 import importlib
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from openprism.backends.direct import DirectBackend
@@ -10,13 +12,16 @@ from openprism.config.backends import BACKENDS, PANEL_BACKENDS
 from openprism.config.loading import Config
 from openprism.config.providers import Provider
 from openprism.engine.backend import Backend, Model, Seat
-from openprism.engine.presets import SeatSpec
+from openprism.engine.presets import Place, SeatSpec
 from openprism.engine.replacing import Redactor
 from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
-from openprism.net import Http
+from openprism.net import Http, is_loopback
 
 if TYPE_CHECKING:
     from openprism.backends.claude_code import ClaudeCodeBackend
+
+
+_LOCAL_SERVERS = ("local", "ollama", "lmstudio", "vllm", "llamacpp")
 
 
 class Venue(NamedTuple):
@@ -92,11 +97,27 @@ class Roster:
 
     async def seat(self, spec: SeatSpec, venue: Venue, *, remote: bool = False) -> Seat:
         """With `remote`, only what the operator has configured can be seated."""
-        name, provider, model_id = await self._place(spec.ref, venue)
+        name, provider, model_id = astuple(spec.place) if spec.place else await self._place(spec.ref, venue)
         if remote and not await self._configured(name, provider, model_id, venue):
             raise UsageError(f'"{spec.ref}" is not configured on this server. Use a preset, or another provider.')
         backend = self.backend(name)
         return Seat(spec.ref, await backend.find(provider, model_id), backend, spec.params)
+
+    def placed(self, seat: Seat) -> SeatSpec:
+        """What would give this very seat again, less its parameters."""
+        name = next(name for name, backend in self._backends.items() if backend is seat.backend)
+        return SeatSpec(seat.ref, place=Place(name, seat.model.provider, seat.model.id))
+
+    def runs_here(self, model: Model) -> bool:
+        """What the model is sent stays on the user's own machines."""
+        if model.id.lower().endswith((":cloud", "-cloud")):  # Ollama passes these on to its hosted service.
+            return False
+        name = model.provider.lower()
+        if re.sub(r"[\W_]", "", name) in _LOCAL_SERVERS:
+            return True
+        # A server on loopback that takes a key is usually a proxy for hosted models.
+        provider = self._config.providers.get(name)
+        return bool(provider and is_loopback(provider.base_url) and (provider.free or not provider.api_key))
 
     async def _place(self, ref: str, venue: Venue) -> tuple[str, str, str]:
         """The backend, the provider and the model id that a ref means."""

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +23,9 @@ class Change:
     new: bytes
 
 
-def changes_for(files: Iterable[SolutionFile], root: Path) -> list[Change]:
+def changes_for(files: Sequence[SolutionFile], root: Path, env: Mapping[str, str]) -> list[Change]:
     """Raises if any file may not be written, or is no longer what the run began with."""
-    project = survey(root.resolve())
+    project = survey(root.resolve(), env)
     changes, moved = [], []
     for file in files:
         try:
@@ -35,8 +35,13 @@ def changes_for(files: Iterable[SolutionFile], root: Path) -> list[Change]:
             raise OpenPrismError(f"Nothing was written: {error}. The solution is in the answer above.") from None
         if (None if old is None else digest(old)) != file.replaces or path != project.root / file.path:
             moved.append(file.path)
-        changes.append(Change(file.path, path, old, file.content.encode()))
+        changes.append(Change(file.path, path, old, file.content.encode(file.encoding)))
     _refuse(moved)
+    if unseen := ", ".join(file.path for file in files if file.blind):
+        raise OpenPrismError(
+            f"Nothing was written, because the solution replaces {unseen}, which the models were not shown in full. "
+            "Attach each whole file with -f and ask again, or merge the answer above yourself."
+        )
     return changes
 
 

@@ -42,6 +42,10 @@ def files_in(answer: str, target: str | None = None, target_text: str = "") -> d
     return {path: block.code for path, block in chosen.items()}
 
 
+def code_blocks(answer: str) -> list[str]:
+    return [block.code for block in _blocks(answer)]
+
+
 def _blocks(answer: str) -> Iterator[_Block]:
     lines = iter(answer.split("\n"))
     for first in lines:

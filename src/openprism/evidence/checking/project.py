@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -48,18 +48,18 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def survey(root: Path, private: Collection[Path] = ()) -> Project:
+def survey(root: Path, env: Mapping[str, str], private: Collection[Path] = ()) -> Project:
     """`root` is a real path. `private` are files that are secret whatever their names."""
     project, size = Project(root), 0
     withheld = set(map(str, private))
-    for entry in _entries(root):
+    for entry in _entries(root, env):
         relative, name = entry.relative, entry.relative.rpartition("/")[2]
         try:
             if entry.kind in ("secret", "special", "unreadable") or name == ".git" or entry.path in withheld:
                 project.left_out.add(relative)
             elif entry.is_dir:
                 (project.generated if name in _GENERATED else project.shared).append(relative)
-            elif os.path.islink(entry.path):  # noqa: PTH114
+            elif entry.target:
                 project.links[relative] = _link_text(root, Path(entry.path))
             elif entry.kind == "ignored" and not Path(entry.path).is_file():
                 project.left_out.add(relative)
@@ -78,7 +78,7 @@ def survey(root: Path, private: Collection[Path] = ()) -> Project:
     return project
 
 
-def _entries(root: Path) -> Iterator[Entry]:
+def _entries(root: Path, env: Mapping[str, str]) -> Iterator[Entry]:
     """The walk, with dependencies and caches counted as ignored even where no .gitignore says so."""
 
     @cache
@@ -90,7 +90,7 @@ def _entries(root: Path) -> Iterator[Entry]:
         return ignored_part(parent) or (folder if apart else None)
 
     last = None
-    for entry in walk(root):
+    for entry in walk(root, env):
         folder = ignored_part(entry.relative.rpartition("/")[0])
         if folder is None:
             yield entry

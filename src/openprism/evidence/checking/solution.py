@@ -1,14 +1,17 @@
 """Where a solution's files go, and what exactly is written there. Checking and applying share these rules."""
 
 import os
-from codecs import BOM_UTF8
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from openprism.engine.replacing import HIDDEN
 from openprism.engine.results import SolutionFile
 from openprism.evidence.checking.blocks import SolutionError
+from openprism.evidence.checking.line_ends import in_style_of
 from openprism.evidence.checking.project import Project, refusal
+from openprism.evidence.checking.shown import ShownText
+from openprism.evidence.text import encoding_of, plain_text
 
 _LONGEST_PATH = 500
 
@@ -29,7 +32,9 @@ def destination(project: Project, path: str) -> str:
     return str(relative)
 
 
-def lay_over(project: Project, copy: Path, contents: Mapping[str, str]) -> tuple[SolutionFile, ...]:
+def lay_over(
+    project: Project, copy: Path, contents: Mapping[str, str], shown: ShownText | None
+) -> tuple[SolutionFile, ...]:
     """Write into the copy, by `destination`. The files that this changed, exactly as they would be applied."""
     files = []
     for relative, text in contents.items():
@@ -39,28 +44,35 @@ def lay_over(project: Project, copy: Path, contents: Mapping[str, str]) -> tuple
             raise SolutionError(f"{relative} leads through a link")
         try:
             old = path.read_bytes() if path.exists() else None
-            new = _in_style_of(old or b"", text)
-            if old is not None and old.rstrip() == new.rstrip():
+            file = _replacement(relative, old, text)
+            if file is None:
                 continue
-            if new.count(HIDDEN.encode()) > (old or b"").count(HIDDEN.encode()):
-                raise SolutionError(f'{relative} has "{HIDDEN}" where one of your keys was, and would overwrite it')
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(new)
+            path.write_bytes(file.content.encode(file.encoding))
             if old is None:
                 path.chmod(new_mode(text))
         except OSError as error:
             raise SolutionError(f"{relative} cannot be written: {error.strerror}") from None
-        files.append(SolutionFile(relative, new.decode(), project.files.get(relative)))
+        was_shown = old is not None and shown is not None and shown.includes(plain_text(old))
+        files.append(replace(file, replaces=project.files.get(relative), shown=was_shown))
     return tuple(files)
+
+
+def _replacement(relative: str, old: bytes | None, text: str) -> SolutionFile | None:
+    """The file in the encoding and line ends of the one that it replaces. None if it changes nothing."""
+    encoding = encoding_of(old or b"")
+    try:
+        before = (old or b"").decode(encoding)
+    except UnicodeDecodeError:
+        raise SolutionError(f"{relative} is not UTF-8 text, and writing it would damage its other characters") from None
+    after = in_style_of(before, text)
+    if old is not None and before.rstrip() == after.rstrip():
+        return None
+    if after.count(HIDDEN) > before.count(HIDDEN):
+        raise SolutionError(f'{relative} has "{HIDDEN}" where one of your keys was, and would overwrite it')
+    return SolutionFile(relative, after, encoding=encoding)
 
 
 def new_mode(text: str) -> int:
     """A block cannot say that a new file is a program, but its first line can."""
     return 0o755 if text.startswith("#!") else 0o644
-
-
-def _in_style_of(old: bytes, text: str) -> bytes:
-    new = text.encode(errors="replace").removeprefix(BOM_UTF8)
-    if old.count(b"\r\n") * 2 > old.count(b"\n"):
-        new = new.replace(b"\n", b"\r\n")
-    return BOM_UTF8 + new if old.startswith(BOM_UTF8) else new
