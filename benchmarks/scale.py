@@ -50,18 +50,18 @@ def models():
             ]
             yield f"`models`, {count:,} models", usual(world, "models")
             world.set(panel=None, judge_model=None)
-            yield f"A run with the default panel, {count:,} models", usual(world, "q")
+            yield f"A run with the default panel, {count:,} models", usual(world, "Q")
 
 
 def attachment():
     for megabytes in (0.5, 5):
         with scratch_world() as world:
             world.write({"big.txt": CODE * int(megabytes * 1e6 / len(CODE))})
-            yield f"A {megabytes} MB attachment", usual(world, "q", "-f", "big.txt")
+            yield f"A {megabytes} MB attachment", usual(world, "Q", "-f", "big.txt")
             with Host(world) as host:
                 host.call("models")
                 started, peak = time.perf_counter(), PeakMemory(host.process.pid)
-                assert not host.call("research", question="q", files=["big.txt"])[1]
+                assert not host.call("research", question="Q", files=["big.txt"])[1]
                 yield "The same as a warm MCP call", Timing(time.perf_counter() - started, peak.megabytes, {})
 
 
@@ -70,7 +70,7 @@ def folder():
         with scratch_world() as world:
             world.write({f"src/p{n % 100}/m{n}.py": CODE * 10 for n in range(count)})
             world.write({".gitignore": "".join(f"*.x{n}\nbuild{n}/\n" for n in range(50))})
-            yield f"A folder of {count:,} files, 100 ignore rules", usual(world, "q", "-f", ".")
+            yield f"A folder of {count:,} files, 100 ignore rules", usual(world, "Q", "-f", ".")
 
 
 def answer():
@@ -80,17 +80,17 @@ def answer():
                 world.set(max_tokens=200_000)
                 text = wrap.format(unit * (tokens * 4 // len(unit)))
                 world.provider.script("gpt-6", Say(judged(text), chunks=tokens))
-                yield f"An answer of {tokens:,} tokens of {kind}, a token a chunk, live view", on_screen(world, "q")
+                yield f"An answer of {tokens:,} tokens of {kind}, a token a chunk, live view", on_screen(world, "Q")
                 if kind == "prose":
-                    yield "The same, piped", usual(world, "q", rounds=1)
+                    yield "The same, piped", usual(world, "Q", rounds=1)
 
 
 def eight():
     with scratch_world() as world:
         world.provider.script("glm-5", Say("word" * 2000, chunks=2000, gap=0.001))
         panel = ("--panel", ",".join(["hub/glm-5"] * 8))
-        yield "Eight panelists, 2,000 chunks each at 500 a second or more, live view", on_screen(world, "q", *panel)
-        yield "The same, piped", usual(world, "q", *panel, rounds=1)
+        yield "Eight panelists, 2,000 chunks each at 500 a second or more, live view", on_screen(world, "Q", *panel)
+        yield "The same, piped", usual(world, "Q", *panel, rounds=1)
 
 
 def thread():
@@ -103,7 +103,7 @@ def thread():
         with scratch_world() as world:
             world.provider.script("gpt-6", judged(PARAGRAPH * 15))
             asyncio.run(converse(world, turns))
-            yield f"Continuing a thread of {turns} turns", usual(world, "q", "--continue-from", "last")
+            yield f"Continuing a thread of {turns} turns", usual(world, "Q", "--continue-from", "last")
 
 
 def runs():

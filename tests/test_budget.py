@@ -34,10 +34,10 @@ def billed(provider):
 
 def test_a_dry_run_shows_the_outlook_and_calls_no_model(priced):
     priced.write({"big.txt": "word " * 8000})
-    done = priced.cli("q", "-f", "big.txt", "--dry-run")
+    done = priced.cli("Q", "-f", "big.txt", "--dry-run")
     assert "judge: hub/gpt-6 (openai, $5 in, $20 out per 1M)" in done.stdout
     assert "Families: glm, kimi, qwen. Best grade within reach: full." in done.stdout
-    outlook = priced.json("q", "-f", "big.txt", "--dry-run")
+    outlook = priced.json("Q", "-f", "big.txt", "--dry-run")
     assert 10_000 < outlook["input_tokens"] < 11_000
     assert 0.2 < outlook["low_usd"] < 0.3 < 1.4 < outlook["high_usd"] < 2
     assert not priced.provider.requests
@@ -78,7 +78,7 @@ def test_the_ceiling_covers_tool_turns(priced):
 
 
 def test_an_input_that_alone_passes_the_ceiling_is_refused(priced):
-    done = priced.cli("q", "--max-cost", "0.10", stdin="word " * 100_000)
+    done = priced.cli("Q", "--max-cost", "0.10", stdin="word " * 100_000)
     assert done.returncode == 2
     assert "too low" in done.stderr
     assert not priced.provider.requests
@@ -103,7 +103,7 @@ def test_a_connection_lost_before_any_reply_counts_as_spent(priced, long_lived):
 
     async def go():
         async with priced.prism(long_lived=long_lived) as prism:
-            return await prism.run(Request("q", max_cost=0.2))
+            return await prism.run(Request("Q", max_cost=0.2))
 
     priced.provider.script("*", greedy())
     priced.provider.script("glm-5", lost)

@@ -137,7 +137,7 @@ def test_what_cannot_be_sent_is_refused_before_spending(world, name, said):
 
 
 def test_endless_stdin_is_refused(world):
-    with world.start("q", stdin=-1, encoding=None, bufsize=0) as process:
+    with world.start("Q", stdin=-1, encoding=None, bufsize=0) as process:
         with pytest.raises(BrokenPipeError):  # noqa: PT012
             for _ in range(100):
                 process.stdin.write(b"y\n" * 500_000)
@@ -277,11 +277,11 @@ def test_text_without_a_secret_files_changes_is_never_changed(lines):
     assert without_secrets(text.replace(".env", "b.py")) == (text.replace(".env", "b.py"), [])
 
 
-def test_an_empty_path_is_never_a_folder(world):
+def test_an_unset_variable_is_never_a_folder_or_a_default(world):
     world.write({"a.py": "a"})
-    for option in ("-f", "--dir"):
+    for option in ("-f", "--dir", "--panel", "--judge", "--continue-from"):
         done = world.cli("Is it safe?", option, "")
-        assert (done.returncode, "path is empty" in done.stderr) == (2, True)
+        assert (done.returncode, "is empty" in done.stderr) == (2, True)
     assert not world.provider.requests
 
 
@@ -324,7 +324,7 @@ def test_images_go_to_the_models_that_take_them_and_the_others_are_named(world):
 def test_a_window_that_is_too_small_is_reported_before_the_call(world):
     world.provider.models[0]["context_length"] = 4096
     world.write({"big.txt": "word " * 10_000})
-    done = world.cli("q", "-f", "big.txt")
+    done = world.cli("Q", "-f", "big.txt")
     assert done.stderr.index("hub/glm-5 will not be called") < done.stderr.index("hub/kimi-k3 (kimi)")
     assert "too_long" in done.stderr
     assert not world.provider.seen("glm-5")

@@ -137,7 +137,7 @@ def test_trouble_with_the_database_never_costs_an_answer(world, trouble):
             db.execute("PRAGMA user_version = 99")
     before = path.read_bytes() if path.exists() else None
     world.env["PYTHONDONTWRITEBYTECODE"] = "1"
-    with world.start("q", preexec_fn=full_disk if trouble == "full disk" else None) as process:
+    with world.start("Q", preexec_fn=full_disk if trouble == "full disk" else None) as process:
         out, err = process.communicate()
     assert (process.returncode, out) == (0, "The fused answer.\n")
     assert "This run was not saved" in err
@@ -148,7 +148,7 @@ def test_trouble_with_the_database_never_costs_an_answer(world, trouble):
 
 def test_history_can_be_turned_off(world):
     world.set(history=0)
-    world.cli("q")
+    world.cli("Q")
     assert world.json("runs") == []
     assert [path.name for path in world.home.iterdir()] == ["providers.json"]
 

@@ -122,7 +122,7 @@ def test_models_that_cannot_run_safely_are_refused_before_their_weights(local, t
     publish(local.provider, files | own_code, "acme/code")
     publish(local.provider, {"config.json": b"{}", "pytorch_model.bin": b"x"}, "acme/pickle")
     publish(local.provider, {name: data for name, data in files.items() if "template" not in name}, "acme/base")
-    run = local.json("a", "--panel", "acme/code,acme/pickle,acme/base,acme/missing")
+    run = local.json("A", "--panel", "acme/code,acme/pickle,acme/base,acme/missing")
     complaints = ["never run", "safetensors", "no chat template", "HTTP 404"]
     for reply, complaint in zip(run["panel"], complaints, strict=True):
         assert reply["reason"] == "unknown_model"
@@ -166,7 +166,7 @@ def test_one_process_serves_a_folder_until_a_cancel_stops_it(local, toy):
 
 
 def test_a_killed_command_takes_its_models_with_it(local, toy):
-    with local.start("a", "--panel", f"local/{toy}") as command:
+    with local.start("A", "--panel", f"local/{toy}") as command:
         (worker,) = wait_until(psutil.Process(command.pid).children, 30)
         command.kill()
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

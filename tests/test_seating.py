@@ -10,7 +10,7 @@ DAY = 86400
 
 
 def seats(world, *arguments):
-    return [seat["ref"] for seat in world.json("q", "--dry-run", *arguments)["seats"]]
+    return [seat["ref"] for seat in world.json("Q", "--dry-run", *arguments)["seats"]]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """`openprism ask` and `openprism rejudge`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,13 +26,16 @@ def ask(
     bakeoff: Annotated[tuple[str, str] | None, typer.Option(metavar="A B", help="Compare two models.")] = None,
     file: Annotated[
         list[str] | None,
-        typer.Option("--file", "-f", metavar="PATH", help="Attach a file, folder or glob. Repeatable."),
+        typer.Option("--file", "-f", metavar="PATH", help="Attach a file, folder, glob or FILE:FROM-TO. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave these files out, as in .gitignore. Repeatable.")
     ] = None,
     folder: Annotated[
-        Path | None, typer.Option("--dir", metavar="PATH", help="A folder that panelists may read.")
+        str | None, typer.Option("--dir", metavar="PATH", help="A folder that panelists may read.")
     ] = None,
     web: Annotated[bool, typer.Option("--web", help="Keep opencode's web tools on although files are shared.")] = False,
-    latest: Annotated[bool, typer.Option("--continue", "-c", help="Continue this directory's last run.")] = False,
+    latest: Annotated[bool, typer.Option("--continue", "-c", help="Continue this repository's last run.")] = False,
     continue_from: Annotated[str | None, typer.Option(metavar="RUN", help="Continue that run.")] = None,
     verify: Annotated[
         str | None, typer.Option(metavar="CMD", help="Check each solution with this, in a sandbox.")
@@ -59,6 +61,7 @@ def ask(
     The answer goes to stdout and all else to stderr. Exit codes: 0 answered, 1 failed, 2 bad usage or
     configuration, 3 refused as strict, 4 no judge finished, 130 interrupted.
     """
+    _refuse_empty(panel=panel, judge=judge, backend=backend, continue_from=continue_from, target=target)
     named = context.obj["named"]
     question = _question(words or [], named=named, has_files=bool(file))
     mode = mode and mode.lower()
@@ -79,17 +82,23 @@ def ask(
 
     from openprism.cli.running import run_request
     from openprism.engine.request import Request
+    from openprism.engine.secret_files import is_secret
+    from openprism.evidence.patterns import expanded
 
     options: dict[str, Any] = {"question": question, "material": piped.material, "images": piped.images}
     if piped.material and not question.strip():
-        options = {"question": piped.material[0].text}
-    if bakeoff or mode:
-        options["mode"] = "bakeoff" if bakeoff else mode
+        options = {"question": piped.material[0].text, "question_is_material": True}
+    options["mode"] = "bakeoff" if bakeoff else mode
+    project = expanded(folder or ".")
+    files = list(file or ())
+    if apply and target and (project / target).is_file() and not is_secret(project / target):
+        files.append(str(project / target))  # It will be written over, so the models have to see it.
     request = Request(
         panel=bakeoff or panel,
         judge=judge,
         backend=backend,
-        files=file or (),
+        files=files,
+        exclude=exclude or (),
         dir=folder,
         web=web,
         continue_from="." if latest else continue_from,
@@ -102,9 +111,8 @@ def ask(
     run = run_request(request, as_json=as_json, dry_run=dry_run)
     if apply and run:
         from openprism.cli.applying import apply_run
-        from openprism.evidence.files import expanded
 
-        apply_run(run, expanded(folder or Path.cwd()))
+        apply_run(run, project)
 
 
 def rejudge(
@@ -116,10 +124,19 @@ def rejudge(
     as_json: _JSON = False,
 ) -> None:
     """Judge a saved run's answers again, paying for no panel."""
+    _refuse_empty(judge=judge, backend=backend)
     from openprism.cli.running import run_request
     from openprism.engine.request import Request
 
     run_request(Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost), as_json=as_json, dry_run=dry_run)
+
+
+def _refuse_empty(**options: str | None) -> None:
+    """An unset variable must not bring in the defaults, which may be other makers' models."""
+    for name, value in options.items():
+        if value is not None and not value.strip():
+            flag = "--" + name.replace("_", "-")
+            raise UsageError(f"{flag} is empty, as when a variable is not set. Give it a value, or leave it out.")
 
 
 def _question(words: list[str], *, named: bool, has_files: bool) -> str:

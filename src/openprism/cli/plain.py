@@ -5,7 +5,7 @@ import sys
 from openprism.cli.output import safe, say, show, show_json
 from openprism.engine import events
 from openprism.engine.results import Run
-from openprism.engine.summary import footer, grade_line, last_failure, progress_line, unjudged_text
+from openprism.engine.summary import attached_line, footer, grade_line, last_failure, progress_line, unjudged_text
 
 
 class PlainView:
@@ -26,6 +26,8 @@ class PlainView:
             case events.Started(run):
                 self._panel = [reply.model for reply in run.panel]
                 self.begin(event)
+                if attached := attached_line(run.attached):
+                    self.line(attached)
                 for note in run.notes:
                     self.line(f"Note: {note}", "yellow")
             case events.JudgeStarted():

@@ -72,6 +72,9 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
         and (name in own or _misspelt(name))
     ]
 
+    if paths.history_file(real_env).is_relative_to(paths.NO_HOME):
+        warnings.append("There is no home folder, so nothing can be saved. Set HOME or OPENPRISM_HOME.")
+
     listed: list[Provider] = []
     if providers_path.is_file():
         from openprism.config.providers_file import read_providers

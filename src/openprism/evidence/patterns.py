@@ -13,7 +13,10 @@ _RANGE = re.compile(r"(.+):(\d{1,9})(-(\d{0,9}))?")
 
 
 def expanded(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for an unknown user
+    found = Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for a name such as ~draft.txt
+    if found.parts[:1] == ("~",):
+        raise UsageError(f"{path} starts from a home folder, and there is none. Set HOME, or give the full path.")
+    return found
 
 
 def alternatives(pattern: str) -> list[str]:

@@ -9,6 +9,7 @@ from openprism.engine.backend import Model
 from openprism.engine.results import Run
 from openprism.engine.seating import strength
 from openprism.engine.summary import (
+    attached_line,
     check_lines,
     failure_line,
     footer,
@@ -79,6 +80,7 @@ def run_result(run: Run, page: int, warnings: Sequence[str]) -> str:
         f"Error: {run.error}" if run.error and run.error not in body else "",
         *(_section(heading, (text for of, text in found if of == kind)) for kind, heading in _HEADINGS.items()),
         _section("Failed panelists", (failure_line(reply) for reply in run.panel if not reply.ok and answered)),
+        attached_line(run.attached) or "",
         _section("Checks", check_lines(run, outputs=False)),
         last_failure(run) or "",
         _section("Files in the solution (not written)", (file.path for file in run.files)),

@@ -132,4 +132,4 @@ def _request(arguments: Research | Code | Bakeoff, project: Project, prism: Pris
         own |= {"question": arguments.task, "mode": "code"} if isinstance(arguments, Code) else {"mode": "research"}
     if not own.get("question"):
         raise UsageError(f"Give the {'task' if isinstance(arguments, Code) else 'question'}, or a run_id to collect.")
-    return Request(files=arguments.files or (), **shared, **own)
+    return Request(files=arguments.files or (), exclude=arguments.exclude or (), **shared, **own)

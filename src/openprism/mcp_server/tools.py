@@ -25,7 +25,7 @@ class _Arguments(BaseModel):
     @classmethod
     def _unset_if_empty(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         """Models fill the arguments that they do not need with 0, "", [] or false."""
-        if info.field_name in ("panel", "files") and isinstance(value, str):
+        if info.field_name in ("panel", "files", "exclude") and isinstance(value, str):
             value = _list_from_text(value, info.field_name)
         if isinstance(value, list):
             value = [item for item in value if not _is_empty(item)]
@@ -42,12 +42,13 @@ def _list_from_text(text: str, argument: str) -> Any:
     """Models often send a list as JSON in a string, or one file without a list."""
     if text.lstrip().startswith(('["', "[]")):
         return json.loads(text)
-    return [text] if argument == "files" else text
+    return [text] if argument != "panel" else text
 
 
 class RunArguments(_Arguments):
     judge: str | None = Field(default=None, description="provider/model. Usually leave out.")
-    files: list[str] | None = Field(default=None, description="Project files, folders or globs for all to see.")
+    files: list[str] | None = Field(default=None, description="Project files, folders, globs or FILE:FROM-TO.")
+    exclude: list[str] | None = Field(default=None, description="Globs to leave out.")
     max_cost: float | None = Field(default=None, description="Ceiling in USD.")
     dry_run: bool | None = Field(default=None, description="Only show seats and cost.")
     run_id: str | None = Field(default=None, description="Collect a running or saved run; asks nothing new.")

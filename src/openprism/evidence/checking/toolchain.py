@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from openprism.config.paths import user_home
 from openprism.evidence.checking.project import Project, listing, must_hide
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store")))
@@ -41,7 +42,7 @@ class Toolchain:
 
 
 def home_of(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home()).absolute()
+    return Path(env.get("HOME") or user_home()).absolute()
 
 
 def is_personal(home: Path) -> bool:
