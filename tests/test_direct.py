@@ -260,11 +260,6 @@ def test_a_run_never_fails_or_stalls_for_want_of_the_catalogue(world, trouble):
     assert world.run().grade == "full"
 
 
-def test_a_server_that_cuts_the_prompt_in_silence_is_reported(world):
-    world.provider.script("glm-5", Say("Yes.", usage={"prompt_tokens": 4096, "completion_tokens": 2}))
-    assert any("hub/glm-5 counted 4,096 input tokens" in note for note in world.run("word " * 20_000).notes)
-
-
 @pytest.mark.parametrize("long_lived", [False, True])
 def test_proxy_variables_work_and_never_catch_loopback(world, other, monkeypatch, long_lived):
     for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY", "all_proxy", "ALL_PROXY"):

@@ -212,6 +212,9 @@ def test_a_cut_off_answer_says_so(gateway):
     gateway.provider.script("gpt-6", Say(judged(), finish="length"))
     assert gateway.post().json()["choices"][0]["finish_reason"] == "length"
     assert gateway.post("/v1/messages").json()["stop_reason"] == "max_tokens"
+    assert gateway.post().headers["x-openprism-status"] == "unjudged"
+    chunks = gateway.openai().chat.completions.create(model="default", messages=QUESTION, stream=True)
+    assert [chunk.choices[0].finish_reason for chunk in chunks if chunk.choices][-1] == "length"
 
 
 @pytest.mark.parametrize(

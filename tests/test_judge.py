@@ -102,13 +102,6 @@ def test_code_mode_asks_for_a_pick_a_repair_and_a_way_to_verify(world):
     assert '"Verify by:"' in world.provider.requests[-1].text
 
 
-def test_a_truncated_judge_is_kept_and_flagged(world):
-    world.provider.script("gpt-6", Say(judged("It starts"), finish="length"))
-    run = world.run()
-    assert (run.status, run.answer, run.judge.truncated) == ("answered", "It starts", True)
-    assert any("hub/gpt-6 was cut off" in note for note in run.notes)
-
-
 @pytest.mark.parametrize(
     "failure",
     [Fail(404), Say("<analysis>Prose.</analysis>"), Say(judged("")), Say(judged()[:60], finish="length"), HANG],

@@ -13,8 +13,8 @@ from openprism.backends.wires.chat import ChatWire
 from openprism.backends.wires.responses import ResponsesWire
 from openprism.cli.output import safe
 from openprism.config.provider_table import GENERIC
-from openprism.engine.analysis import Names
 from openprism.engine.backend import Call, CallError, End, Model, Text, Thought
+from openprism.engine.names import Names
 from openprism.engine.replacing import Redactor
 from openprism.engine.splitting import Splitter
 from tests.support.provider import ANALYSIS, judged
@@ -119,17 +119,6 @@ def test_a_key_is_hidden_however_it_is_split(text, cuts):
     shown = "".join(map(stream.feed, pieces(text, cuts))) + stream.flush()
     assert shown == redactor.text(text)
     assert b"sk-abcdefs" not in shown.encode()
-
-
-@given(made_of("<think>", "</think>", "<", "think>", " ", "\n", "Yes."), CUTS)
-def test_a_leading_think_block_is_dropped_however_it_is_split(text, cuts):
-    wire = ChatWire(CALL, GENERIC)
-    chunks = [
-        chunk for piece in pieces(text, cuts) for chunk in wire.feed({"choices": [{"delta": {"content": piece}}]})
-    ]
-    chunks += wire.finish(True)
-    expected = re.sub(r"(?s)\A\s*<think>.*?(</think>|\Z)", "", text)
-    assert "".join(chunk.text for chunk in chunks if isinstance(chunk, Text)).strip() == expected.strip()
 
 
 @given(st.sampled_from([ChatWire, AnthropicWire, ResponsesWire]), st.lists(OBJECTS, max_size=4))

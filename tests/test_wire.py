@@ -8,17 +8,22 @@ import pytest
 from openprism.engine.backend import Call, CallError, End, Text, Thought, Usage
 from openprism.engine.families import family_of, looks_like_chat
 from openprism.engine.messages import Message
+from openprism.engine.reasoning import ReasoningFilter
 from tests.support.provider import Raw
 
 
 async def read(prism):
     model = await prism.roster.direct.find("hub", "m")
+    call = Call(model, (Message("user", "hi"),), 16000)
     chunks, failed = [], False
     try:
-        async for chunk in prism.roster.direct.stream(Call(model, (Message("user", "hi"),), 16000)):
+        async for chunk in prism.roster.direct.stream(call):
             chunks.append(chunk)  # noqa: PERF401 - those before an error count
     except CallError:
         failed = True
+    tags = ReasoningFilter(call)
+    written = "".join(chunk.text for chunk in chunks if isinstance(chunk, Text))
+    chunks = [*(chunk for chunk in chunks if not isinstance(chunk, Text)), *tags.feed(written, last=True)]
     usage = next((chunk for chunk in reversed(chunks) if isinstance(chunk, Usage)), Usage(None, None))
     ends = [chunk for chunk in chunks if isinstance(chunk, End)]
     return {

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from openprism.engine.replacing import Replacements
+from openprism.engine.names import Names
 from openprism.engine.results import Analysis, Contradiction, Coverage, Insight, Stance
 
 KINDS = {
@@ -18,19 +18,12 @@ KINDS = {
 }
 # A JSON string, or a comma before a closing bracket: matching the first keeps the second out of strings.
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[]}])', re.DOTALL)
-_ESCAPE = re.compile(r'\\(?:["\\/nrt]|u[0-9a-fA-F]{4})|(\\)|(\n)')
-
-
-class Names:
-    """The letters that the judge saw, and the refs that they stand for."""
-
-    def __init__(self, refs: Mapping[str, str]) -> None:
-        self._refs = refs
-        self.in_text = Replacements({f"Panelist {letter}": ref for letter, ref in refs.items()}, whole_words=True)
-
-    def model(self, label: object) -> str:
-        text = str(label).strip()
-        return self._refs.get(text.rpartition(" ")[2].upper(), text)
+# An escape that is meant as one, then a backslash that is not, then a raw control character.
+# LaTeX's \frac, \beta, \theta, \rho and \nu are all valid JSON, but no point means a form feed or a tab before "heta".
+_ESCAPE = re.compile(
+    r'\\(?:["\\/]|u[0-9a-fA-F]{4}|[tr](?![a-z])|n(?!(?:u|e|eq|eg|i|ot|otin|abla|mid|leq|geq|ewline)(?![A-Za-z])))'
+    r"|(\\)|([\x00-\x1f])"
+)
 
 
 def load(text: str) -> dict[str, Any] | None:
@@ -38,21 +31,19 @@ def load(text: str) -> dict[str, Any] | None:
     start = text.find("{")
     if start < 0:
         return None
-    body = text[start:].rstrip("` \t\r\n")
-    for repair in (str, _repaired):
-        try:
-            data: dict[str, Any] = from_json(repair(body), allow_partial=True)
-        except ValueError:
-            continue
-        return {re.sub("[ -]", "_", key.lower()): value for key, value in data.items()}
-    return None
+    try:
+        data: dict[str, Any] = from_json(_repaired(text[start:].rstrip("` \t\r\n")), allow_partial=True)
+    except ValueError:
+        return None
+    return {re.sub("[ -]", "_", key.lower()): value for key, value in data.items()}
 
 
 def _repaired(text: str) -> str:
-    """Mend what models get wrong most: trailing commas, raw line breaks, and LaTeX's backslashes."""
+    """Fix what models get wrong most: trailing commas, raw line breaks, and LaTeX's backslashes."""
 
     def escaped(match: re.Match[str]) -> str:
-        return r"\\" if match[1] else r"\n" if match[2] else match[0]
+        wrong = match[1] or match[2]
+        return f"\\u{ord(wrong):04x}" if wrong else match[0]
 
     return _STRING_OR_TRAILING_COMMA.sub(lambda match: _ESCAPE.sub(escaped, match[1] or ""), text)
 
@@ -63,11 +54,14 @@ def shaped(data: Mapping[str, Any], names: Names) -> Analysis:
     def say(value: object) -> str:
         if isinstance(value, dict):
             value = ": ".join(map(str, value.values()))
-        return names.in_text.apply(str(value or "").strip())
+        return names.restore(str(value or "").strip())
 
     def rows(key: str, text_key: str) -> list[dict[str, Any]]:
         found = (row if isinstance(row, dict) else {text_key: row} for row in _listed(data.get(key)))
         return [row for row in found if row.get(text_key)]
+
+    def models(value: object) -> list[str]:
+        return [model for label in _listed(value) for model in names.models(label)]
 
     def stances(value: object) -> list[Stance]:
         if isinstance(value, dict):
@@ -82,7 +76,7 @@ def shaped(data: Mapping[str, Any], names: Names) -> Analysis:
             for row in rows("contradictions", "topic")
         ],
         partial_coverage=[
-            Coverage(models=[names.model(model) for model in _listed(row.get("models"))], point=say(row["point"]))
+            Coverage(models=models(row.get("models")), point=say(row["point"]))
             for row in rows("partial_coverage", "point")
         ],
         unique_insights=[

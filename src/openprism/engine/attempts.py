@@ -6,7 +6,6 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Protocol
 
 from openprism.engine.backend import (
     Access,
@@ -23,10 +22,12 @@ from openprism.engine.backend import (
 )
 from openprism.engine.budget import SMALLEST_ANSWER, Purse, output_cap
 from openprism.engine.context import Context
-from openprism.engine.events import SeatRetrying, SeatStatus, SeatText, SeatTool
+from openprism.engine.events import SeatRetrying, SeatStatus, SeatTool
 from openprism.engine.messages import Message, ToolSpec
 from openprism.engine.metering import Meter
+from openprism.engine.reply_text import Reader, ReplyText
 from openprism.engine.tokens import likely_tokens, most_tokens, too_long
+from openprism.engine.truncation import require_whole_prompt
 from openprism.errors import OpenPrismError
 
 _ATTEMPTS = 4
@@ -34,19 +35,6 @@ _ATTEMPTS_WHEN_CROWDED = 8
 _FIRST_WAIT = 0.4
 # No tokenizer averages this many, so a stream that passes it is ignoring its cap.
 _CHARACTERS_PER_TOKEN_AT_MOST = 32
-
-
-class Reader(Protocol):
-    """Follows a seat's text as it arrives."""
-
-    def begin(self) -> None:
-        """An attempt starts, and any earlier text is void."""
-
-    def feed(self, text: str) -> None: ...
-
-    @property
-    def committed(self) -> bool:
-        """Text has gone where it cannot be taken back, so there can be no other attempt."""
 
 
 class Caller:
@@ -125,8 +113,8 @@ class Caller:
 
     async def _attempt(self, call: Call) -> None:
         context, index = self._context, self._index
-        text, thoughts = context.redactor.stream(), context.redactor.stream()
-        self.parts, self.end = [], End()
+        text = ReplyText(context, index, call, self._reader)
+        self.parts, self.end = text.parts, End()
         if self._reader:
             self._reader.begin()
         usage: Usage | None = None
@@ -144,16 +132,13 @@ class Caller:
                         context.emit(SeatStatus(index, chunk.text))
                         continue
                     working = True
-                    if isinstance(chunk, Text):
+                    if isinstance(chunk, Text | Thought):
                         room -= len(chunk.text)
-                        self._take(text.feed(chunk.text))
-                    elif isinstance(chunk, Thought):
-                        room -= len(chunk.text)
-                        context.emit(SeatText(index, thoughts.feed(chunk.text), thinking=True))
+                        text.feed(chunk)
                     elif isinstance(chunk, Usage):
                         usage = chunk
                     elif isinstance(chunk, ToolUse):
-                        self.parts, text = [], context.redactor.stream()
+                        text.restart()
                         self.sources += [context.redactor.text(chunk.source)] if chunk.source else []
                         context.emit(SeatTool(index, chunk.name, context.redactor.text(chunk.detail)))
                     else:
@@ -163,7 +148,8 @@ class Caller:
                         break
             if end is None:
                 raise CallError("upstream", "The reply broke off. Try again.", transient=True, rejected=False)
-            self._take(text.flush())
+            require_whole_prompt(call, usage)
+            text.finish()
             self.end = end
             if usage and usage.cost_usd is None and call.model.input_price is None:
                 with suppress(OpenPrismError):  # The catalogue may have arrived since the run began.
@@ -184,22 +170,8 @@ class Caller:
         left = context.allowed(left)
         self.clock.reschedule(context.now() + left if left < math.inf else None)
 
-    def _take(self, text: str) -> None:
-        if text:
-            self.parts.append(text)
-            self._context.emit(SeatText(self._index, text))
-            if self._reader:
-                self._reader.feed(text)
-
     def _charge(self, call: Call, usage: Usage | None, *, whole: bool) -> None:
         cost = self.meter.add(call.model, usage, whole=whole)
         if self._purse:
             worst = call.model.cost(most_tokens(call.messages, call.tools), call.max_tokens) or 0
             self._purse.usd -= worst if cost is None else cost
-        # Ollama and others cut a long prompt without a word, and only their count shows it.
-        read = usage.input_tokens if usage else None
-        if read and read >= 1000 and read * 2 < (sent := likely_tokens(call.messages)):
-            self._context.note(
-                f"{self._seat.ref} counted {read:,} input tokens of about {sent:,} sent, so its server may have "
-                "cut the prompt. Raise that server's context window."
-            )

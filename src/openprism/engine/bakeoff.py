@@ -8,7 +8,7 @@ from openprism.engine.briefing import Brief
 from openprism.engine.budget import Purse
 from openprism.engine.context import Context
 from openprism.engine.events import AnswerText
-from openprism.engine.judging import Writing, unjudged
+from openprism.engine.judging import Writing, cap_advice, unjudged
 from openprism.engine.results import Reply, Run
 from openprism.engine.summary import drafts, usd
 
@@ -51,7 +51,9 @@ async def bake_off(context: Context) -> Run:
     ]
     answer = "\n\n".join(sections)
     context.emit(AnswerText(answer))
-    return context.run(status="answered", answer=answer, winner=winner.model if winner else None)
+    return context.run(
+        status="answered", answer=answer, answer_kind="comparison", winner=winner.model if winner else None
+    )
 
 
 async def _compare(context: Context, brief: Brief, purse: Purse | None) -> _Verdict | None:
@@ -63,8 +65,9 @@ async def _compare(context: Context, brief: Brief, purse: Purse | None) -> _Verd
         return None
     verdicts = list(_VERDICT.finditer(reply.text))
     if not verdicts:
-        context.note(f"The judge, {seat.ref}, did not end with a verdict line. Try a stronger judge.")
+        advice = cap_advice(context) if reply.truncated else "Try a stronger judge."
+        context.note(f"The judge, {seat.ref}, did not end with a verdict line. {advice}")
         return None
     line = verdicts[-1]
     reasons = (reply.text[: line.start()] + reply.text[line.end() :]).strip() or "no reasons given."
-    return _Verdict(brief.answers.get(line[1].upper()), brief.names.in_text.apply(reasons))
+    return _Verdict(brief.answers.get(line[1].upper()), brief.names.restore(reasons))

@@ -5,11 +5,11 @@ import random
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from openprism.engine.analysis import Names
 from openprism.engine.backend import Seat
 from openprism.engine.budget import JUDGE_PROMPT, SMALLEST_ANSWER, Purse
 from openprism.engine.context import Context
 from openprism.engine.messages import Message
+from openprism.engine.names import Names
 from openprism.engine.prompting import appended, fence, prompt, verify_instructions, with_system, without_tool_turns
 from openprism.engine.results import Reply
 from openprism.engine.tokens import likely_tokens, most_tokens, text_tokens

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from openprism.engine.attempts import Caller, Reader
+from openprism.engine.attempts import Caller
 from openprism.engine.backend import (
     Access,
     CallError,
@@ -19,6 +19,7 @@ from openprism.engine.context import Context
 from openprism.engine.events import SeatTool
 from openprism.engine.messages import Message, ToolCall, ToolSpec
 from openprism.engine.prompting import fence, new_marker, told_no_tools, without_tool_turns
+from openprism.engine.reply_text import Reader
 from openprism.engine.request import Tool
 from openprism.engine.results import Reply
 from openprism.engine.tokens import most_tokens
@@ -47,6 +48,7 @@ class Sitting:
         self._seat = seat
         self._index = index
         self._purse = purse
+        self._writes_answer = reader is not None
         self._tools = {tool.spec.name: tool for tool in tools if abilities.function_calls}
         self._access = access if access and abilities.own_tools else Access()
         self._client_tools = context.plan.request.client_tools if holds_client_tools else ()
@@ -83,9 +85,8 @@ class Sitting:
         ) as error:  # A fault in one adapter must not lose the answers that the other seats were paid for.
             return self._reply("upstream", f"OpenPrism hit an unexpected error: {error!r}. Please report it.")
         reply = self._reply()
-        if reply.truncated and (reply.text or self.end.tool_calls):
-            what = "the final answer" if self._index is None else "its answer"
-            self._context.note(f"{self._seat.ref} was cut off at its output limit, so {what} is incomplete.")
+        if reply.truncated and reply.text and not self._writes_answer:
+            self._context.note(f"{self._seat.ref} was cut off at its output limit, so its answer is incomplete.")
         if reply.text or self.end.tool_calls:
             return reply
         if reply.truncated:

@@ -33,6 +33,13 @@ class SeatTool:
 
 
 @dataclass(frozen=True, slots=True)
+class SeatReasoned:
+    """The seat's text so far proved to be reasoning, and its answer starts here."""
+
+    seat: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class SeatStatus:
     """The seat is getting ready, as by downloading its model."""
 
@@ -103,6 +110,7 @@ Event = (
     Started
     | SeatText
     | SeatTool
+    | SeatReasoned
     | SeatStatus
     | SeatRetrying
     | SeatFinished

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 
-from openprism.engine.analysis import Names
 from openprism.engine.bakeoff import bake_off
 from openprism.engine.briefing import Brief
 from openprism.engine.budget import output_cap, share_out
@@ -13,6 +12,7 @@ from openprism.engine.families import distinct, grade
 from openprism.engine.fitting import reachable
 from openprism.engine.judging import Writing, judge, unjudged
 from openprism.engine.messages import Material
+from openprism.engine.names import Names
 from openprism.engine.panel import Panel
 from openprism.engine.prompting import with_material, with_system
 from openprism.engine.replacing import Redactor
@@ -79,7 +79,7 @@ async def _stages(context: Context, hurry: asyncio.Event | None) -> Run:
     if plan.judge is None:
         answer = drafts(context.panel)
         context.emit(AnswerText(answer))
-        return context.run(status="answered", answer=answer)
+        return context.run(status="answered", answer=answer, answer_kind="drafts")
     if plan.request.mode == "bakeoff":
         return await bake_off(context)
     if plan.verifier:

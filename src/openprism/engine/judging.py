@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from openprism.engine.analysis import Names
 from openprism.engine.backend import End, Seat
 from openprism.engine.briefing import Brief
 from openprism.engine.budget import Purse
@@ -13,6 +12,7 @@ from openprism.engine.calling import Sitting
 from openprism.engine.context import Context
 from openprism.engine.events import AnswerText, Event, JudgeStarted
 from openprism.engine.messages import Message, Params
+from openprism.engine.names import Names
 from openprism.engine.prompting import prompt, with_system
 from openprism.engine.results import Reply, Run
 from openprism.engine.seating import strength
@@ -35,7 +35,8 @@ class Writing:
 
     def _new_splitter(self) -> Splitter:
         # A user who writes of "Panelist A" means their own.
-        rename = not any("Panelist " in message.text for message in self._context.conversation)
+        texts = (message.text for message in self._context.conversation)
+        rename = not any("Panelist " in text or self._names.mentioned_in(text) for text in texts)
         return Splitter(
             self._emit_held if self._held else self._context.emit,
             self._names,
@@ -75,7 +76,7 @@ class Writing:
         # A few words that end at the analysis are an answer only if the judge chose to stop there.
         unanswered = not self.split.answer or (self.split.only_preamble and reply.truncated)
         if reply.ok and unanswered and not self.end.tool_calls:
-            advice = "Raise OPENPRISM_MAX_TOKENS." if reply.truncated else "Try another judge."
+            advice = cap_advice(context) if reply.truncated else "Try another judge."
             reply = replace(reply, ok=False, reason="empty", error=f"It wrote an analysis but no answer. {advice}")
         self.reply = reply
         context.record(index, reply)
@@ -83,28 +84,40 @@ class Writing:
 
     def outcome(self) -> Run:
         context, reply = self._context, self.reply
+        written = {"answer": self.split.answer, "analysis": self.split.analysis}
         if not reply.ok:
             error = f"{reply.model} failed after its answer began, so the answer is incomplete: {reply.error}"
-            return context.run(status="unjudged", answer=self.split.answer, analysis=self.split.analysis, error=error)
-        if self._analysed and not self.split.whole:
-            what = (
-                "Part of the judge's analysis is missing"
-                if self.split.analysis
-                else "The judge gave no usable analysis"
-            )
-            context.note(f"{what}; its answer is unaffected.")
+            return context.run(status="unjudged", answer_kind="broken_off", error=error, **written)
+        self.note_analysis()
+        calls = tuple(replace(call, arguments=context.redactor.text(call.arguments)) for call in self.end.tool_calls)
+        echo = self.end.echo if calls else None
+        run = context.run(status="answered", answer_kind="whole", tool_calls=calls, echo=echo, **written)
+        return cut_off(context, run, reply.model) if reply.truncated else run
+
+    def note_analysis(self) -> None:
+        if not self._analysed:
+            return
+        if not self.split.analysis:
+            self._context.note("The judge gave no usable analysis.")
+        elif not self.split.whole:
+            self._context.note("Part of the judge's analysis is missing.")
         if self.split.only_preamble:
-            context.note(
+            self._context.note(
                 "The judge wrote nothing after its analysis, so this may not be a whole answer. Try `rejudge`."
             )
-        calls = tuple(replace(call, arguments=context.redactor.text(call.arguments)) for call in self.end.tool_calls)
-        return context.run(
-            status="answered",
-            answer=self.split.answer,
-            analysis=self.split.analysis,
-            tool_calls=calls,
-            echo=self.end.echo if calls else None,
-        )
+
+
+def cut_off(context: Context, run: Run, model: str) -> Run:
+    """The run as unfinished, because its answer ends at the output cap of the model that wrote it."""
+    again = "ask again" if context.plan.solo or context.plan.verifier else "ask again or run `openprism rejudge`"
+    error = f"{model} was cut off at its output limit, so the answer is incomplete. {cap_advice(context)} Then {again}."
+    return replace(run, status="unjudged", answer_kind="cut_off", error=error)
+
+
+def cap_advice(context: Context) -> str:
+    if context.plan.max_cost is None:
+        return "Raise OPENPRISM_MAX_TOKENS."
+    return "Raise the cost ceiling or OPENPRISM_MAX_TOKENS."
 
 
 async def judge(context: Context, brief: Brief, *, held: bool = False) -> Writing | None:
@@ -158,4 +171,4 @@ def unjudged(context: Context, error: str = "No judge finished, so these are the
     answer = unjudged_text(error, context.panel)
     context.emit(AnswerText(answer))
     verified = False if context.plan.verifier else None
-    return context.run(status="unjudged", answer=answer, error=error, verified=verified)
+    return context.run(status="unjudged", answer=answer, answer_kind="drafts", error=error, verified=verified)

@@ -12,6 +12,7 @@ from openprism.engine.messages import ToolCall
 Mode = Literal["research", "code", "bakeoff"]
 Grade = Literal["full", "degraded", "stop"]
 Status = Literal["running", "answered", "unjudged", "refused", "failed", "interrupted"]
+AnswerKind = Literal["whole", "cut_off", "broken_off", "drafts", "comparison"]
 
 
 class Stance(TypedDict):
@@ -142,6 +143,8 @@ class Run:
     verified: bool | None = None
     files: tuple[SolutionFile, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
+    answer_kind: AnswerKind | None = None
+    """One seat's text (whole, cut off at its cap, or broken off by a failure), the panel's drafts, or a bake-off."""
     echo: Any = field(default=None, repr=False, compare=False)
     """The `Echo` that belongs with `tool_calls`. It is never printed or stored."""
 

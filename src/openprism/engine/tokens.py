@@ -1,5 +1,6 @@
 """Token counts without a tokenizer, since every maker has its own."""
 
+import re
 import string
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +10,9 @@ _PER_MESSAGE = 8
 _PER_IMAGE = 1500
 _PER_IMAGE_AT_MOST = 6000
 _CHEAP = (string.ascii_lowercase + " ").encode()
+# Tokenizers split text at these edges before they merge anything.
+_PIECE = re.compile(r"[A-Za-z]+|[0-9]{1,3}|[!-/:-@\[-`{-~]+(?![A-Za-z])")
+_RUN = re.compile(r"(\W)\1+")
 
 
 def text_tokens(text: str) -> int:
@@ -33,6 +37,12 @@ def most_tokens(messages: Iterable[Message], tools: Iterable[ToolSpec] = ()) -> 
             dear = len(data.translate(None, _CHEAP))
             total += dear + (len(data) - dear) // 3
     return total
+
+
+def fewest_tokens(messages: Iterable[Message]) -> int:
+    """A count that errs low. Images, indentation and rules of dashes may cost next to nothing."""
+    texts = [_RUN.sub(r"\1", message.text) for message in messages]
+    return sum(max(len(_PIECE.findall(text)), len(text.encode()) // 6) for text in texts)
 
 
 def _texts(message: Message) -> Iterator[str]:

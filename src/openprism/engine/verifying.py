@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from openprism.engine.briefing import Brief
 from openprism.engine.context import Context
 from openprism.engine.events import AnswerText
-from openprism.engine.judging import Writing, judge, unjudged
+from openprism.engine.judging import Writing, cut_off, judge, unjudged
 from openprism.engine.messages import Message
 from openprism.engine.panel import checked
 from openprism.engine.prompting import fence, new_marker, prompt
@@ -18,11 +18,12 @@ class _Solution(NamedTuple):
     model: str
     text: str
     check: Check
+    truncated: bool
 
     @property
-    def merit(self) -> tuple[bool, bool]:
-        """A pass beats a failure, and a pass that leaves the tests alone beats one that does not."""
-        return self.check.passed, self.check.sound
+    def merit(self) -> tuple[bool, bool, bool]:
+        """A pass beats a failure, then a pass that leaves the tests alone, then one that was not cut off."""
+        return self.check.passed, self.check.sound, not self.truncated
 
 
 async def judge_and_verify(context: Context) -> Run:
@@ -34,22 +35,23 @@ async def judge_and_verify(context: Context) -> Run:
         error = f"No judge finished, so the answer is the candidate of {best.model}, which passed."
         return _conclude(context, best, status="unjudged", error=error)
 
-    analysis = writing.outcome().analysis
+    writing.note_analysis()
     solution = await _checked(context, writing)
     best = _best_candidate(context, solution.check.changed_tests)
     # A task may ask for changes to the tests, so such a pass is questioned only when a cleaner one exists.
-    if not solution.check.passed or (best and best.merit > solution.merit):
+    if not solution.check.passed or (best and best.check.sound and not solution.check.sound):
         solution = await _repaired(context, brief, writing, solution)
     if best and best.merit > solution.merit:
-        context.note(f"The judge's code {_fault(solution.check)}, so the answer is {best.model}'s, which passed.")
+        fault = "was cut off at its output limit" if solution.truncated else _fault(solution.check)
+        context.note(f"The judge's code {fault}, so the answer is {best.model}'s, which passed.")
         solution = best
-    return _conclude(context, solution, status="answered", analysis=analysis)
+    return _conclude(context, solution, status="answered", analysis=writing.split.analysis)
 
 
 async def _checked(context: Context, writing: Writing) -> _Solution:
     context.judges[-1] = reply = await checked(context, None, writing.reply, writing.split.answer)
     assert reply.check
-    return _Solution(reply.model, writing.split.answer, reply.check)
+    return _Solution(reply.model, writing.split.answer, reply.check, reply.truncated)
 
 
 async def _repaired(context: Context, brief: Brief, writing: Writing, first: _Solution) -> _Solution:
@@ -74,7 +76,7 @@ def _best_candidate(context: Context, may_change: tuple[str, ...] = ()) -> _Solu
     """One that changed tests counts only if the judge saw a need to change them too."""
     strengths = {seat.ref: strength(seat.model) for seat in context.plan.panel}
     passing = (
-        _Solution(reply.model, reply.text, reply.check)
+        _Solution(reply.model, reply.text, reply.check, reply.truncated)
         for reply in context.panel
         if reply.check and reply.check.passed and set(reply.check.changed_tests) <= set(may_change)
     )
@@ -90,4 +92,5 @@ def _conclude(context: Context, solution: _Solution, **outcome: Any) -> Run:
     elif check.changed_tests:
         context.note(f"The solution passes with its own changes to {', '.join(check.changed_tests)}. Review them.")
     context.emit(AnswerText(solution.text))
-    return context.run(answer=solution.text, verified=check.passed, files=check.files, **outcome)
+    run = context.run(answer=solution.text, answer_kind="whole", verified=check.passed, files=check.files, **outcome)
+    return cut_off(context, run, solution.model) if solution.truncated else run

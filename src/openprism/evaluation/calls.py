@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from openprism.engine.analysis import Names
 from openprism.engine.backend import Seat
 from openprism.engine.events import Event, SeatChecked, SeatFinished
+from openprism.engine.names import Names
 from openprism.engine.replacing import Redactor
 from openprism.engine.request import Plan
 from openprism.engine.results import Check, Reply, Run
@@ -52,6 +52,8 @@ class _Record(Generic[T]):
         """Asking again is worth paying for only after an outage, or if the limit that was hit has been raised."""
         return not any(
             reply.reason in NOT_THE_MODEL
+            # Its server cut the prompt, and may since have been given a larger window.
+            or (reply.reason == "too_long" and reply.input_tokens is not None)
             or (reply.truncated and plan.max_tokens > self.max_tokens)
             or (reply.reason == "timeout" and plan.timeout > self.timeout)
             for reply in replies
@@ -124,7 +126,8 @@ class Caller:
         if fused is None:
             waited = 0.0 if run else _slowest(panel)
             run = run or await self._run(job, replace(plan, answers=tuple(replies)), panel, seats)
-            answer = run.answer if run.status == "answered" or run.verified else None
+            # A cut-off answer is scored as it stands, like a panelist's.
+            answer = run.answer if run.answer_kind in ("whole", "cut_off") or run.status == "answered" else None
             judges = tuple(run.replies())[len(replies) :]
             fused = Fused(answer, judges, waited + (run.seconds or 0), run.notes)
             self._save(_judge_key(job, panel), fused, plan)

@@ -33,7 +33,9 @@ class Outcome:
     def writer(self) -> Reply | None:
         """Whoever wrote the answer, if one seat did."""
         run = self.run
-        return run.judge or (run.panel[0] if run.answer == run.panel[0].text else None)
+        if run.answer_kind in (None, "drafts"):
+            return None
+        return run.judge or run.panel[0]
 
     @property
     def paid(self) -> list[Reply]:
@@ -52,8 +54,9 @@ class Answer:
 
     @property
     def stop(self) -> Literal["end", "length", "tools"]:
-        writer = self.outcome.writer
-        return "length" if writer and writer.truncated else "tools" if self.run.tool_calls else "end"
+        if self.run.answer_kind == "cut_off":
+            return "length"
+        return "tools" if self.run.tool_calls else "end"
 
     @property
     def output_tokens(self) -> int:
@@ -98,7 +101,7 @@ class Answer:
                 "notes": run.notes,
             },
         }
-        if self.codex and run.status == "answered":
+        if self.codex and (run.status == "answered" or run.answer_kind == "cut_off"):
             from openprism.gateway.codex import codex_of
 
             fields["codex"] = codex_of(run)

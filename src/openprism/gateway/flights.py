@@ -11,6 +11,7 @@ from openprism.engine.events import (
     Graded,
     JudgeStarted,
     SeatFinished,
+    SeatReasoned,
     SeatRetrying,
     SeatText,
     SeatTool,
@@ -128,6 +129,8 @@ def _panel_event(event: Event) -> Json | None:
     if isinstance(event, SeatRetrying | SeatTool) and event.seat is not None:
         why = event.error if isinstance(event, SeatRetrying) else f"{event.name}: {event.detail}"
         return {"type": "restart", "seat": event.seat, "text": why}
+    if isinstance(event, SeatReasoned) and event.seat is not None:
+        return {"type": "restart", "seat": event.seat, "text": "That was its reasoning."}
     if isinstance(event, SeatFinished) and event.seat is not None:
         return {"type": "finished", "seat": event.seat} | response_of(event.reply)
     if isinstance(event, Graded):

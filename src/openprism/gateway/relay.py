@@ -10,7 +10,6 @@ from starlette.types import Receive, Scope, Send
 
 from openprism.engine.presets import Preset
 from openprism.engine.request import Request
-from openprism.engine.summary import unjudged_text
 from openprism.gateway.answers import Answer, Source, Writer
 from openprism.gateway.asking import MIB, invalid, read
 from openprism.gateway.bodies import json_response
@@ -162,12 +161,12 @@ class _Relay:
         self._timer = asyncio.get_running_loop().call_later(seconds, ring)
 
     def _ending(self, flight: Flight) -> Answer:
-        """Raises Refusal for a run without an answer. Marked drafts are one; a judge's broken-off text is not."""
+        """Raises Refusal for a run without an answer. Drafts and text cut at a cap count; broken-off text does not."""
         if flight.error or not flight.outcome:
             raise refusal_for(flight.error, self._service.prism.redactor)
         answer = Answer(flight.outcome, self._source, bool(self._ask.codex))
         run = answer.run
-        if run.status == "answered" or run.answer == unjudged_text(run.error, run.panel):
+        if run.status == "answered" or run.answer_kind in ("drafts", "cut_off"):
             return answer
         raise failure_of(run, self._all_headers(flight), answer.extensions())
 

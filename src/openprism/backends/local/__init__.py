@@ -6,9 +6,8 @@ from contextlib import aclosing
 from openprism.backends.local.naming import embedded, named, require_extra
 from openprism.backends.local.process import ModelProcess, environment
 from openprism.backends.local.protocol import Job
-from openprism.backends.wires.think_tags import ThinkTags
 from openprism.config.loading import Config
-from openprism.engine.backend import Abilities, Call, Chunk, End, Model, Note, Text
+from openprism.engine.backend import Abilities, Call, Chunk, Model, Note
 from openprism.engine.prompting import without_tool_turns
 from openprism.engine.replacing import Redactor
 from openprism.net import Http
@@ -42,16 +41,8 @@ class LocalBackend:
         )
         if model.id not in self._processes:
             self._processes[model.id] = ModelProcess(model.id, environment(self._config), self._share_cores)
-        tags = ThinkTags()
         async with aclosing(self._processes[model.id].run(job)) as chunks:
             async for chunk in chunks:
-                if isinstance(chunk, Text) and not tags.passed:
-                    for part in tags.feed(chunk.text):
-                        yield part
-                    continue
-                if isinstance(chunk, End):
-                    for part in tags.finish():
-                        yield part
                 yield chunk
 
     def _share_cores(self) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from openprism.backends.facts import count, dig, number
-from openprism.backends.wires.think_tags import ThinkTags
 from openprism.backends.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.config.provider_table import Habits, Thinking
 from openprism.engine.backend import Call, CallError, Chunk, End, Text, Thought, Usage
@@ -23,7 +22,6 @@ class ChatWire:
     def __init__(self, call: Call, habits: Habits) -> None:
         self._call = call
         self._habits = habits
-        self._tags = ThinkTags()
         self._content: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
@@ -92,9 +90,9 @@ class ChatWire:
                     inner = part["thinking"]
                     yield Thought(inner if isinstance(inner, str) else "".join(p.get("text", "") for p in inner))
                 else:
-                    yield from self._text(text_of(part.get("text")))
+                    yield self._text(text_of(part.get("text")))
         elif content:
-            yield from self._text(text_of(content))
+            yield self._text(text_of(content))
         if finish := choice.get("finish_reason"):
             self._finish = finish.lower()
         if self._model is None and event.get("model"):
@@ -102,9 +100,9 @@ class ChatWire:
         if usage := event.get("usage") or choice.get("usage") or ("x_groq" in event and dig(event, "x_groq.usage")):
             yield _usage(usage)
 
-    def _text(self, text: str) -> Iterator[Chunk]:
+    def _text(self, text: str) -> Text:
         self._content.append(text)
-        return iter((Text(text),)) if self._tags.passed else self._tags.feed(text)
+        return Text(text)
 
     def _besides_content(self, delta: Json) -> Iterator[Chunk]:
         thought = ""
@@ -148,7 +146,6 @@ class ChatWire:
             call["extra_content"] = extra
 
     def finish(self, closed: bool) -> Iterator[Chunk]:
-        yield from self._tags.finish()
         if self._finish in _FILTERED or self._refusal:
             raise refused(self._refusal or self._finish)
         if self._finish in _FAILED:
