@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from openprism.engine.analysis import KINDS
 from openprism.engine.markup import fence_is_open, in_code
 
 _CLOSING_TAG = "</analysis>"
-_FENCE = r"(?:`{3,}|~{3,})"
+_FENCE = r"(?<![`~])(?:`{3,}+|~{3,}+)"
 _KEY_NAMES = "|".join(KINDS).replace("_", "[ _-]")
 _KEY = re.compile(rf"""(?:["']|^[ \t]*)({_KEY_NAMES})["']?\s*:""", re.IGNORECASE | re.MULTILINE)
 _OPENING = re.compile(
@@ -28,6 +29,8 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]|[\s,:\d.-]+|true|false|null
 _MORE_JSON = re.compile(r"\s*[],}]")
 _CUT_STRING = re.compile(r'(?:"(?:[^"\\\n]|\\.?)*+)?\Z')
 _JSON_LINES = re.compile(r""".*(?:\n(?=[ \t]*["'{[]).*[][{}"',][ \t\r]*$|\n\s*(?:[]}]|"\w+":).*)*""", re.MULTILINE)
+_MOST_OPENINGS = 100
+"""Each costs a pass over the reply, and a model in a loop may write thousands."""
 _FEWEST_KEYS = 3
 """In JSON that no tag marks as the analysis, or that could be an example in a code block."""
 
@@ -74,7 +77,7 @@ def leading_block(text: str, *, broke_off: bool = False) -> Block | None:
 
 
 def _later_blocks(text: str, broke_off: bool) -> Iterator[Block]:
-    for opening in _OPENING.finditer(text):
+    for opening in islice(_OPENING.finditer(text), _MOST_OPENINGS):
         if opening["outer"] and in_code(text, opening.start()):  # That fence closes the answer's own code.
             opening = _OPENING.match(text, opening.end("outer")) or opening
         if in_code(text, opening.start()) or text[opening.end() : opening.end() + 1] not in ("{", ""):

@@ -87,6 +87,8 @@ class Flight:
             self._add(Piece("reasoning", f"\nThe judge failed, and {event.model} starts again.\n\n"))
         elif isinstance(event, SeatFinished) and event.seat is not None and not event.reply.ok:
             self._add(Piece("reasoning", lost_line(event.reply)))
+        elif isinstance(event, SeatReasoned) and any(piece.kind == "text" for piece in self.pieces):
+            self._add(Piece("text", "\n\n"))  # The reasoning has gone out, so it can only be set apart.
         elif isinstance(event, Graded):
             self.grade = event.grade
             self.promising |= bool(event.families) and not (self._strict and event.grade == "stop")
