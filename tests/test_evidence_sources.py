@@ -128,7 +128,7 @@ def test_a_server_over_http(world, provider):
 
 def test_a_presets_own_search_key_is_used_and_never_shown(world, provider):
     brave = Brave(provider, Fail(422, BRAVE_KEY, "SUBSCRIPTION_TOKEN_INVALID"))
-    world.env["BRAVE_BASE_URL"] = provider.origin
+    world.write({".env": f"BRAVE_BASE_URL={provider.origin}"}, world.home)
     preset(world, web_search={"enabled": True, "api_key": BRAVE_KEY, "max_results": 3})
     run = world.run(panel="kb")
     assert (brave.asked[0]["count"], provider.gets[-1][1]["x-subscription-token"]) == ("3", BRAVE_KEY)

@@ -21,9 +21,11 @@ def serve(
     ] = None,
 ) -> None:
     """Serve fusion as a model, behind the OpenAI and Anthropic APIs."""
+    from openprism.config.home_files import config_files
     from openprism.config.paths import home
     from openprism.gateway.server import run
 
-    if config is None and Path("config.yaml").is_file() and Path.cwd() != home(os.environ):
-        say("Note: config.yaml in this directory is not read unless you pass --config config.yaml.")
+    if config is None and Path.cwd() != home(os.environ):
+        for path in config_files(Path()):
+            say(f"Note: {path.name} in this directory is not read unless you pass --config {path.name}.")
     run(config, host, port, say)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import platformdirs
 
+from openprism.config.home_files import holds_settings
 from openprism.errors import ConfigError
 
-HOME_FILES = (".env", "providers.json", "config.yaml")
 NO_HOME = Path(os.devnull, "HOME-is-not-set").absolute()
 """Stands in for the home of a user who has none, as in a container. Nobody can put a file under it."""
 
@@ -48,7 +48,7 @@ def home(env: Mapping[str, str]) -> Path:
     if chosen := _chosen(env):
         return chosen
     checkout = source_checkout()
-    if checkout and any((checkout / name).is_file() for name in HOME_FILES):
+    if checkout and holds_settings(checkout):
         return checkout
     return _usual(platformdirs.user_config_path)
 

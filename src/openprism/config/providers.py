@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+from openprism.config.environment import Environment
 from openprism.config.provider_table import TABLE, Habits
+from openprism.engine.replacing import Password
 from openprism.errors import ConfigError
 
 
@@ -43,7 +45,15 @@ class Provider:
         return f"{base}{path}{mark}{query}"
 
     def secrets(self) -> Iterator[str]:
-        yield from filter(None, (self.api_key, urlsplit(self.base_url).password))
+        if self.api_key:
+            yield self.api_key
+        yield from url_passwords(self.base_url)
+
+
+def url_passwords(url: str) -> list[Password]:
+    """As written, and as sent."""
+    found = re.match(r"(?:\w+://)?[^/:]*:([^/]+)@", url)
+    return [Password(found[1]), Password(unquote(found[1]))] if found else []
 
 
 def clean_url(url: str, where: str, *, versioned: bool = False) -> str:
@@ -77,20 +87,19 @@ def key_from_env(row: Habits, env: Mapping[str, str]) -> str | None:
     return next((name for name in row.key_variables if name in env), None)
 
 
-def url_from_env(row: Habits, env: Mapping[str, str]) -> str:
-    """Where the key in this provider's variable belongs. One meant for a proxy must not go to the maker instead."""
-    variable = row.url_variable
-    return clean_url(env.get(variable, row.base_url), variable, versioned=row.wire == "anthropic")
+def url_from_env(row: Habits, env: Environment, key: str | None) -> str:
+    """Where a key from this provider's variables belongs. One meant for a proxy must not go to the maker instead."""
+    url = env.address(row.url_variable, key, row.key_variables) or row.base_url
+    return clean_url(url, row.url_variable, versioned=row.wire == "anthropic")
 
 
-def providers_from_env(env: Mapping[str, str], own: Mapping[str, str]) -> Iterator[Provider]:
-    """`own` is the part of `env` that OpenPrism's `.env` sets."""
+def providers_from_env(env: Environment) -> Iterator[Provider]:
     for row in TABLE:
         if variable := key_from_env(row, env):
             url, problem = row.base_url, key_problem(env[variable], variable)
             try:
-                url = url_from_env(row, env)
+                url = url_from_env(row, env, env[variable])
             except ConfigError as error:
                 problem = str(error)
-            ambient = variable not in own and row.name != "alibaba"
+            ambient = variable not in env.own and row.name != "alibaba"
             yield Provider(row.name, url, row, variable, env[variable], ambient=ambient, problem=problem)

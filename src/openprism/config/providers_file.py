@@ -1,13 +1,14 @@
 """`providers.json`, whose entries `config.yaml` shares."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from openprism.config.environment import Environment
 from openprism.config.paths import read_text
 from openprism.config.provider_table import BY_NAME, habits_of
 from openprism.config.providers import Provider, clean_url, key_from_env, key_problem, url_from_env
@@ -46,7 +47,7 @@ ENTRY_KEYS = tuple(_Entry.__annotations__)
 _SPELLINGS = {key.replace("_", ""): key for key in (*ENTRY_KEYS, *_ModelEntry.__annotations__)}
 
 
-def read_providers(path: Path, env: Mapping[str, str]) -> Iterator[Provider]:
+def read_providers(path: Path, env: Environment) -> Iterator[Provider]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
@@ -71,7 +72,7 @@ def read_providers(path: Path, env: Mapping[str, str]) -> Iterator[Provider]:
         yield provider_from(name.strip(), entry, str(path), env)
 
 
-def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *, versioned: bool = False) -> Provider:
+def provider_from(name: str, raw: object, origin: str, env: Environment, *, versioned: bool = False) -> Provider:
     where = f'{origin}, provider "{name}"'
     if not name or "/" in name or "," in name or name.lower() == "claude-code":
         raise ConfigError(f"{where}: a name cannot be empty or claude-code, or hold a slash or a comma. Rename it.")
@@ -83,14 +84,15 @@ def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *
     elif known and known.base_url:
         usual = [f"env:{variable}" for variable in (key_from_env(known, env), *known.key_variables) if variable]
         key = key or next(iter(usual), None)
-        url = url_from_env(known, env) if key in usual else known.base_url
+        variable = _variable_in(key or "").upper()
+        url = url_from_env(known, env, env.get(variable)) if variable in known.key_variables else known.base_url
     else:
         raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
     habits = habits_of(name, url)
     habits = habits._replace(wire=entry.get("api", habits.wire))
     url = clean_url(url, where, versioned=versioned or habits.wire == "anthropic")
     if key and key[:4].lower() == "env:":
-        variable = key[4:].strip()
+        variable = _variable_in(key)
         key, origin = env.get(variable) or env.get(variable.upper()), variable
         if not key:
             problem = (
@@ -117,6 +119,10 @@ def provider_from(name: str, raw: object, origin: str, env: Mapping[str, str], *
         free=entry.get("free", False),
         problem=problem or key_problem(key, origin),
     )
+
+
+def _variable_in(key: str) -> str:
+    return key[4:].strip() if key[:4].lower() == "env:" else ""
 
 
 def _validated(raw: object, where: str) -> _Entry:

@@ -1,7 +1,7 @@
 """Loading `config.yaml`, presets and skills. One bad preset or skill is reported, and the others load."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from openprism.config.config_file import ConfigFile
 from openprism.config.documents import Document, Location, Section, read_document
+from openprism.config.environment import Environment
 from openprism.config.preset_files import PresetEntry, SkillEntry
 from openprism.config.providers import Provider
 from openprism.config.providers_file import ENTRY_KEYS, provider_from
@@ -37,7 +38,7 @@ _INSTEAD = {
 
 
 class YamlFiles:
-    def __init__(self, folder: Path, config_path: Path | None, env: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, config_path: Path | None, env: Environment) -> None:
         self._env = env
         self._folder = folder
         self.providers: list[Provider] = []

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Mapping
 
 HIDDEN = "[key hidden]"
 _SHORTEST_KEY = 8
-# Keyless servers are given words such as these, and hiding them would damage answers.
-_PLACEHOLDERS = frozenset({"lm-studio", "lmstudio", "not-needed", "placeholder", "anything", "sk-no-key-required"})
 _KEY_SHAPED = re.compile(r"\b(?:(?:sk|xai|gsk|csk|tvly)[-_]|AIza)[\w*-]{12,}")
+_MAKERS_PREFIX = re.compile(r"(?:sk|xai|gsk|csk|tvly|hf)[-_][^\W_]{6}")
+_WORD = re.compile(r"[A-Z]+|[A-Za-z][a-z]*(?:[A-Z][a-z]{2,})*")
+_UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|[a-z]{15}")
+_LONGEST_PHRASE = 20
+"""Letters. More words than that are a passphrase."""
+_ABOUT_CREDENTIALS = re.compile(r"key|token|bearer|password|secret|credential|auth|invalid|incorrect|40[13]", re.I)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -65,16 +69,35 @@ class StreamReplacer:
         return self._replacements.apply(text)
 
 
+class Password(str):
+    """A secret that a person chose to lock something with. Unlike a key, it is real however plain it looks."""
+
+    __slots__ = ()
+
+
+def _is_plain_text(value: str) -> bool:
+    """A few words or a run of filler, as people write where no key is needed. Answers hold such text by chance."""
+    if len(set(value)) == 1 or value in "01234567890":
+        return True
+    if _MAKERS_PREFIX.match(value) or _UNSPEAKABLE.search(value.lower()):
+        return False
+    words = re.findall(r"[^-_ .<>]+", value)
+    return sum(map(len, words)) <= _LONGEST_PHRASE and all(map(_WORD.fullmatch, words))
+
+
 class Redactor:
     """Knows this process's keys, so that they reach no model, output or stored run."""
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self._keys: dict[str, str] = {}
+        self._plain_keys: frozenset[str] = frozenset()
         self._replacements = Replacements({})
         self.add(keys)
 
     def add(self, keys: Iterable[str]) -> None:
-        new = {key for key in keys if len(key) >= _SHORTEST_KEY and key.lower() not in _PLACEHOLDERS}
+        given = [key for key in keys if len(key) >= _SHORTEST_KEY]
+        new = {key for key in given if isinstance(key, Password) or not _is_plain_text(key)}
+        self._plain_keys |= set(given) - new
         if not new <= self._keys.keys():
             self._keys = dict.fromkeys([*self._keys, *new], HIDDEN)
             self._replacements = Replacements(self._keys)
@@ -83,8 +106,15 @@ class Redactor:
         return self._replacements.apply(text)
 
     def error(self, message: str) -> str:
-        """Errors also lose anything shaped like a key, since providers echo parts of one."""
-        return _KEY_SHAPED.sub(HIDDEN, self.text(message))
+        """Errors also lose anything shaped like a key, since providers echo parts of one.
+
+        One about credentials loses plain words that are set as keys too: a private server's key may be such a word.
+        """
+        message = self.text(message)
+        if _ABOUT_CREDENTIALS.search(message):
+            for key in sorted(self._plain_keys, key=len, reverse=True):
+                message = re.sub(rf"(?<![\w/]){re.escape(key)}(?![\w/])", HIDDEN, message)
+        return _KEY_SHAPED.sub(HIDDEN, message)
 
     def stream(self) -> StreamReplacer:
         return StreamReplacer(self._replacements)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
+from openprism.config.environment import Environment
 from openprism.errors import ConfigError, OpenPrismError
 from openprism.evidence.links import canonical
 
@@ -88,20 +89,24 @@ def any_service(env: Mapping[str, str]) -> bool:
     return any(variable in env for variables in _VARIABLES.values() for variable in variables)
 
 
-def find_service(env: Mapping[str, str], wanted: str | None = None, key: str | None = None) -> Service:
+def find_service(env: Environment, wanted: str | None = None, key: str | None = None) -> Service:
     """The service that a preset names, or else the first that is configured."""
     if wanted and wanted not in _VARIABLES:
         raise ConfigError(f'"{wanted}" is not a search service. Set web_search.backend to brave, tavily or searxng.')
     names = [wanted] if wanted else list(_VARIABLES)
     for name in names:
         variable = next((variable for variable in _VARIABLES[name] if variable in env), None)
-        base = env.get("SEARXNG_URL") if name == "searxng" else env.get(f"{name.upper()}_BASE_URL", _BASES[name])
         own = key if name != "searxng" else None
-        if not (base and (own or variable)):
+        if not (own or variable):
             continue
-        if not canonical(base):
-            address = variable if name == "searxng" else f"{name.upper()}_BASE_URL"
-            raise ConfigError(f"{address} is not a web address. Start it with http:// or https://.")
         setting = "the preset's web_search.api_key" if own else str(variable)
-        return Service(name, base.rstrip("/"), own or env[setting], setting)
+        secret = own or env[setting]
+        if name == "searxng":
+            address, base = setting, secret
+        else:
+            address = f"{name.upper()}_BASE_URL"
+            base = env.address(address, secret, _VARIABLES[name]) or _BASES[name]
+        if not canonical(base):
+            raise ConfigError(f"{address} is not a web address. Start it with http:// or https://.")
+        return Service(name, base.rstrip("/"), secret, setting)
     raise ConfigError(f"No search service is set up. Set {' or '.join(_VARIABLES[name][0] for name in names)}.")

@@ -4,12 +4,13 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 
 import httpx
 from pydantic import Field
 
+from openprism.config.environment import Environment
 from openprism.engine.presets import SearchSpec
 from openprism.engine.request import Tool, ToolResult
 from openprism.errors import OpenPrismError
@@ -51,7 +52,7 @@ class _Throttle:
 
 
 class Searcher:
-    def __init__(self, env: Mapping[str, str], http: Http) -> None:
+    def __init__(self, env: Environment, http: Http) -> None:
         self.configured = any_service(env)
         self._env = env
         self._http = http

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from watchfiles import awatch
 
+from openprism.config.home_files import ENV_FILE, PROVIDERS_FILE, config_files, is_config_name
 from openprism.config.loading import load_config
 from openprism.errors import OpenPrismError
 from openprism.gateway.logs import log
@@ -48,7 +49,9 @@ class Reloader:
         config = self._gateway.service.config
         main = self._config_file.absolute() if self._config_file else config.home / "config.yaml"
         folders = {config.yaml.preset_folder if config.yaml else main.parent / "presets", main.parent / "skills"}
-        named = {main, config.home / ".env", config.home / "providers.json", *folders}
+        named = {main, config.home / ENV_FILE, config.home / PROVIDERS_FILE, *folders}
+        if not self._config_file:
+            named.update(config_files(config.home))
         # A home that is not there yet cannot be watched, but its making can.
         named |= {folder for folder in (config.home, *config.home.parents) if not folder.exists()}
         # Both the link and the file that it points to. Kubernetes swaps the link `..data`.
@@ -58,6 +61,8 @@ class Reloader:
     async def _watch(self, named: set[Path], folders: set[Path], stop: asyncio.Event) -> None:
         def matters(_: object, name: str) -> bool:
             path = Path(name)
+            if is_config_name(path.name) and path.with_name("config.yaml") in named:
+                return True
             return path in named or (path.parent in folders and path.suffix.lower() in (".yaml", ".yml"))
 
         # Folders, not files: an editor replaces a file with a new one.

@@ -62,7 +62,7 @@ def _declared(config: Config) -> list[str]:
     """Those that the user's own files name."""
     names = [provider.origin for provider in config.providers.values() if not provider.ambient]
     for path in config.files:
-        if path.suffix in (".yaml", ".yml"):
+        if path.suffix.lower() in (".yaml", ".yml"):
             names += re.findall(r"\$\{(\w+)", re.sub(r"(?m)^\s*#.*", "", read_text(path)))
     names = [name.upper() if name not in config.env and name.upper() in config.env else name for name in names]
     # What follows `env:` by mistake may be the key itself.
