@@ -402,6 +402,15 @@ def test_a_bad_option_is_refused_before_any_spending(world, provider, options, s
     assert said in done.stderr
 
 
+def test_a_gold_answer_in_quotes_can_be_a_version_and_a_json_number_cannot(world, provider):
+    world.write({"tasks.jsonl": '{"prompt": "Which?", "gold": "3.10"}\n{"prompt": "And?", "gold": 3.10}'})
+    provider.script("glm-5", "Final answer: 3.1")
+    provider.script("kimi-k3", "Final answer: 3.10")
+    done = world.cli("eval", "tasks.jsonl", "--json")
+    assert [rows(json.loads(done.stdout))[name]["accuracy"] for name in PANELISTS[:2]] == [0.5, 1]
+    assert "the last zero counts: 3.10 (line 1)." in done.stderr
+
+
 def test_a_task_cannot_attach_files_from_elsewhere(world, provider):
     world.write({"diary.txt": "private"}, world.user_home)
     write_tasks(world, [{"prompt": "Task 0", "gold": 0}, {"prompt": "Task 1", "gold": 2, "files": "~/diary.txt"}])

@@ -78,6 +78,25 @@ RIGHT = [
     ("Final answer: St. Petersburg", "st. petersburg"),
     ("Final answer: `172.20.79.255`", "172.20.79.255"),
     ("Final answer: `__init__`", "__init__"),
+    ("Final answer: (73).", "73"),
+    ("Final answer: **(-3/4)**", "-0.75"),
+    ("Final answer: 73", "(73)"),
+    ("Final answer: (yes)", "yes"),
+    ("六乘七。\n最终答案：42", "42"),
+    ("**最终答案**：４２。希望有帮助。", "42"),
+    ("所以答案是 42 个。", "42"),
+    ("最終的な答えは「42」です。", "42"),
+    ("Six fois sept.\nRéponse finale : 42", "42"),
+    ("Окончательный ответ: 42", "42"),
+    ("Final answer: 3.10", "3.10"),
+    ("Final answer: 0.5", "0.50"),
+    ("Final answer: 2.50", "2.5"),
+    ("Final answer: 3", "3.0"),
+    ("Final answer: 5 mL", "5 ml"),
+    ("Final answer: 5 MHz", "5 mhz"),
+    ("Final answer: 5 KB", "5 kB"),
+    ("Final answer: 0.5%", "0.005"),
+    ("Final answer: 0.5 percent", "0.5%"),
 ]
 WRONG = [
     ("It could be 42, but it is not.\nFinal answer: 41", "42"),
@@ -117,6 +136,19 @@ WRONG = [
     ("Final answer: 9007199254740993", "9007199254740992"),
     ("Final answer: $", "*"),
     ("", "0"),
+    ("Final answer: 3.1", "3.10"),
+    ("Final answer: 5 mW", "5 MW"),
+    (r"Final answer: $P = 5\,\text{mW}$", "5MW"),
+    ("Final answer: 2 MΩ", "2 mΩ"),
+    ("Final answer: 100 Mb/s", "100 MB/s"),
+    ("Final answer: 5 mM", "5 mm"),
+    ("Final answer: 0.5%", "0.5"),
+    ("Final answer: 0.5", "0.5%"),
+    ("Final answer: 1%", "1"),
+    ("Final answer: (7)(3)", "73"),
+    ("Final answer: (1, 234)", "1234"),
+    ("最终答案：42或43", "42"),
+    ("最终答案：42万", "42"),
 ]
 
 
@@ -128,6 +160,21 @@ def test_a_right_answer_counts_however_it_is_written(reply, gold):
 @pytest.mark.parametrize(("reply", "gold"), WRONG)
 def test_a_wrong_or_hedged_answer_does_not(reply, gold):
     assert not matches(final_answer(reply).text, gold)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "gold", "right"),
+    [
+        ("Which version added it?", "3.10", "3.1", False),
+        ("Which version added it?", "3", "3.0", True),
+        ("How much does one cost?", "2.5", "2.50", True),
+        ("What percentage is left?", "0.5%", "0.5", True),
+        ("What percentage is left?", "50%", "0.5", False),
+        ("What is 50% of 1?", "0.5%", "0.5", False),
+    ],
+)
+def test_the_question_settles_what_a_bare_number_is(question, answer, gold, right):
+    assert matches(answer, gold, question) == right
 
 
 _PIECES = [*'\\{}()[]"$*^/.,=-% \n0129aex²½', "\\frac", "\\boxed{", "\\sqrt", '"answer":', "Final answer:", "\\ud83d"]

@@ -90,6 +90,9 @@ class Verifier(Protocol):
     async def check(self, answer: str) -> Check:
         """Run the command on the files in `answer`. An answer that cannot be run is a failed check."""
 
+    async def check_untouched(self) -> Check:
+        """Run the command on the project as it is."""
+
 
 class Source(Protocol):
     """Evidence that is gathered before the panel starts."""

@@ -15,12 +15,21 @@ _JSON_ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|(["\\/])|n(?![a-z]))')
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _TAG = re.compile(r"<(answer|final_answer)>([^<]{0,2000})</\1>", re.IGNORECASE)
-_LEADS_IN = r"[* ]{0,6}(?:is\b[* ]{0,6}:?|[:：=]|(?=\n))"
-_FINAL = re.compile(rf"(?<![a-z])final answer{_LEADS_IN}", re.IGNORECASE)
-_FINAL_LINE = re.compile(rf"^[#>*_ -]{{0,8}}final answer{_LEADS_IN}", re.I | re.M)
-_PLAIN = re.compile(rf"^[#>*_ -]{{0,8}}answer{_LEADS_IN}|\banswer is\b:?|^####(?= -?\d[\d,.]*$)", re.I | re.M)
+_LEADS_IN = r"[* ]{0,6}(?:(?:is\b|是|为|為|は)[* ]{0,6}[:：]?|[:：=]|(?=\n))"
+# A model that is asked in another language often translates the label too.
+_FINAL_LABEL = (
+    r"(?:final answer|最[终終后後]的?答案|最終的?な?(?:答え|回答|解答)|최종 ?(?:답변?|정답)|res(?:puesta|posta) final|"
+    r"r[ée]ponse finale|risposta finale|(?:endgültige|finale) antwort|(?:окончательный|итоговый) ответ)"
+)
+_LABEL = r"(?:answer|答案?|答え|정답|respuesta|resposta|r[ée]ponse|risposta|antwort|ответ)"
+_FINAL = re.compile(rf"(?<![a-z]){_FINAL_LABEL}{_LEADS_IN}", re.IGNORECASE)
+_FINAL_LINE = re.compile(rf"^[#>*_ -]{{0,8}}{_FINAL_LABEL}{_LEADS_IN}", re.I | re.M)
+_PLAIN = re.compile(
+    rf"^[#>*_ -]{{0,8}}{_LABEL}{_LEADS_IN}|\banswer is\b:?|(?:答案[是为為]|答えは)[:：]?|^####(?= -?\d[\d,.]*$)",
+    re.I | re.M,
+)
 _DECORATION = re.compile(r"[\s*_$#-]*|\\[][]|```\w*")
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\b[A-Za-z])[.!]\s+(?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\b[A-Za-z])[.!]\s+(?=[A-Z])|。")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 _LONGEST = 2000
 

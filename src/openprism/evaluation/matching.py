@@ -5,6 +5,8 @@ import unicodedata
 from fractions import Fraction
 from typing import NamedTuple
 
+from openprism.evaluation.notation import asks_for_percent, differ_in_unit_case, is_version
+
 _LONGEST = 500
 """Characters. A longer answer is prose, and has to match but for case and spacing."""
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
@@ -41,7 +43,8 @@ _SPELLINGS = tuple(
         (r"(?:(?<=[/^])|(?<=sqrt))\( ?(-?[\d.]+|[a-z]+|sqrt\w+) ?\)", r"\1"),
         (r"\( ?(-?[\w.]+(?: ?(?:sqrt\w+|pi))?) ?\)(?=/)", r"\1"),
         (r"(?<=\d)\*(?=[a-z])", ""),
-        (r"""^[ "'“]+|[ "'”.,;]+$|(?<=[a-z]{2})!$""", ""),
+        (r"(?:です|입니다)(?=[.。]?$)", ""),
+        (r"""^[ "'“「【«]+|[ "'”」】».,;。]+$|(?<=[a-z]{2})!$""", ""),
     )
 )
 _CHOICE = re.compile(r"(?:(?:option|choice) )?(?:[(\[] ?([a-z]) ?[)\]](?: |$)|([a-z])(?:$|[).:] |\)$| - | \())(.*)")
@@ -49,6 +52,7 @@ _ANOTHER_CHOICE = re.compile(r"\b(?:or|and) \(?[a-z](?:[).]|$)|^\([a-z]\)")
 _YES_OR_NO = re.compile(r"(yes|no|true|false)(?:$|[,.;:] | - )")
 _ASSIGNMENT = re.compile(r"^[a-z]\w{0,11}(?:\([\w, ]*\))? ?[=≈] ?(?=[^=]+$)")
 _ASIDE = re.compile(r"(?<=\S) \((?!or\b)[^()]*[a-z]{2}[^()]*\)$")
+_WRAPPED = re.compile(r"\(((?:[^(),;]|\([^()]*\))+)\)")
 _QUANTITY = re.compile(
     r"(?P<sign>[-+]?) ?(?P<currency>[€£¥₹]?) ?"
     r"(?:(?:(?P<whole>\d+) )?(?P<top>\d+(?:\.\d+)?) ?/ ?(?P<bottom>-?\d+(?:\.\d+)?)"
@@ -63,7 +67,7 @@ _UNIT_NAMES = (
     "cm centimeter centimetre, mm millimeter millimetre, nm nanometer nanometre, mi mile, ft foot feet, in inch inche, "
     "g gram, kg kilogram, mg milligram, lb pound, oz ounce, l liter litre, ml milliliter millilitre, s second sec, "
     "ms millisecond, min minute, h hour hr, yr year, hz hertz, w watt, kw kilowatt, v volt, j joule, kj kilojoule, "
-    "pa pascal, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, / per, sq square, °c celsiu, °f fahrenheit"
+    "pa pascal, kb kilobyte, mb megabyte, gb gigabyte, tb terabyte, / per, sq square, 个 個, °c celsiu, °f fahrenheit"
 )
 _UNITS = {name: names.split()[0] for names in _UNIT_NAMES.split(", ") for name in names.split()}
 # Words after a number that change it or hedge it, and so are no unit.
@@ -81,7 +85,15 @@ class _Quantity(NamedTuple):
     """Digits written after the decimal point."""
 
 
-def matches(answer: str, gold: str) -> bool:
+class _Asked(NamedTuple):
+    version: bool
+    percent: bool
+
+
+def matches(answer: str, gold: str, question: str = "", *, is_number: bool = False) -> bool:
+    """`is_number` says that the gold answer was given as a number, not as text."""
+    if differ_in_unit_case(answer, gold):
+        return False
     if " ".join(answer.casefold().split()) == " ".join(gold.casefold().split()):
         return True
     if max(len(answer), len(gold)) > _LONGEST:
@@ -91,12 +103,21 @@ def matches(answer: str, gold: str) -> bool:
         choice = _CHOICE.fullmatch(_ASSIGNMENT.sub("", answer))
         return bool(choice and letter[1] in choice.group(1, 2) and not _ANOTHER_CHOICE.search(choice[3]))
     if gold in ("yes", "no", "true", "false"):
-        said = _YES_OR_NO.match(_ASIDE.sub("", answer))
+        said = _YES_OR_NO.match(_ASIDE.sub("", _unwrapped(answer)))
         return bool(said and (said[1] in ("yes", "true")) == (gold in ("yes", "true")))
-    if any(_same(reading, gold) for reading in _readings(answer)):
+    asked = _Asked(not is_number and is_version(gold, question), asks_for_percent(question))
+    if any(_same(reading, _unwrapped(gold), asked) for reading in _readings(_unwrapped(answer))):
         return True
     ours, theirs = _items(answer), _items(gold)
-    return len(ours) == len(theirs) > 1 and all(map(_same, ours, theirs))
+    return len(ours) == len(theirs) > 1 and all(
+        _same(one, other, asked) for one, other in zip(ours, theirs, strict=True)
+    )
+
+
+def _unwrapped(text: str) -> str:
+    """Brackets round one value add nothing. Round several, they make a pair or an interval."""
+    found = _WRAPPED.fullmatch(text)
+    return found[1].strip() if found else text
 
 
 def _readings(answer: str) -> set[str]:
@@ -127,12 +148,14 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in re.split(r"(^[(\[{]|[)\]}]$)|, and |[,;]| and ", text) if item and item.strip()]
 
 
-def _same(answer: str, gold: str) -> bool:
+def _same(answer: str, gold: str, asked: _Asked) -> bool:
     if ("=" in answer) != ("=" in gold) or "≈" in answer:
         answer, gold = _ASSIGNMENT.sub("", answer), _ASSIGNMENT.sub("", gold)
     ours, theirs = _quantity(answer), _quantity(gold)
     if ours and theirs:
-        return _equal(ours, theirs) or _equal(theirs, ours)
+        if asked.version and ours.value % 1 and ours.places != theirs.places:
+            return False
+        return _equal(ours, theirs, asked) or _equal(theirs, ours, asked)
     return bool(answer) and _squeezed(answer) == _squeezed(gold)
 
 
@@ -161,11 +184,17 @@ def _quantity(text: str) -> _Quantity | None:
     return _Quantity(-value if found["sign"] == "-" else value, unit, places)
 
 
-def _equal(one: _Quantity, other: _Quantity) -> bool:
+def _equal(one: _Quantity, other: _Quantity, asked: _Asked) -> bool:
     """A unit counts only when both have one."""
     if one.unit and other.unit and one.unit != other.unit:
         return False
-    if one.value == other.value or (one.unit == "%" and not other.unit and one.value == other.value * 100):
+    if {one.unit, other.unit} == {"%", ""} and not asked.percent:
+        percent, bare = (one, other) if one.unit else (other, one)
+        if percent.value == bare.value * 100:
+            return True
+        if abs(bare.value) <= 1:  # A proportion: 0.5 is 50%, though 50 may be 50% less its sign.
+            return False
+    if one.value == other.value:
         return True
     # A fraction such as 1/3 has no exact decimal, so three places of it will do.
     endless = pow(10, one.value.denominator.bit_length(), one.value.denominator) != 0

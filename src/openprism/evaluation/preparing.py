@@ -12,6 +12,7 @@ from openprism.engine.presets import SeatSpec
 from openprism.engine.request import Plan, Request
 from openprism.errors import UsageError
 from openprism.evaluation.calls import Job
+from openprism.evaluation.commands import command_fault
 from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.evaluation.tasks import Task
@@ -67,7 +68,7 @@ async def prepare(prism: Prism, options: Options, tasks: Sequence[Task], ceiling
 
 
 async def _plans(prism: Prism, pinned: Request, tasks: Sequence[Task], file: Path) -> AsyncIterator[tuple[Task, Plan]]:
-    """A few at a time, since each verify task starts the sandbox once. The first faulty line is the one reported."""
+    """A few at a time, since each verify task runs its command once. The first faulty line is the one reported."""
     for start in range(0, len(tasks), _PLANS_AT_ONCE):
         batch = tasks[start : start + _PLANS_AT_ONCE]
         plans = await asyncio.gather(*(_plan(prism, pinned, task) for task in batch), return_exceptions=True)
@@ -91,7 +92,13 @@ async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
         if not prism.config.settings.sandbox:
             raise UsageError("A command from a task file runs only in the sandbox. Unset OPENPRISM_SANDBOX.")
         request = replace(request, mode="code", verify=task.expected[0], target=task.target, dir=task.dir)
-    return await prism.plan(request)
+    plan = await prism.plan(request)
+    if plan.verifier and (fault := command_fault(task, await plan.verifier.check_untouched())):
+        raise UsageError(
+            f"The --verify command cannot run, whatever the answer: {prism.redactor.error(fault)}\n"
+            "Correct the command. If it needs a file that the answer should write, name that in --target or the prompt."
+        )
+    return plan
 
 
 def _inputs(plan: Plan) -> str:

@@ -100,4 +100,5 @@ def _mark(task: Task, answer: str, check: Check | None, grades: Mapping[str, Gra
         basis = f"Passes only with changes to {', '.join(check.changed_tests)}" if tampered else check.summary
         return float(check.sound), basis, True
     final = final_answer(answer)
-    return float(any(matches(final.text, gold) for gold in task.expected)), final.text, final.marked
+    right = any(matches(final.text, gold, task.prompt, is_number=task.gold_is_number) for gold in task.expected)
+    return float(right), final.text, final.marked

@@ -13,6 +13,7 @@ from typing import Literal
 from openprism.config.paths import read_text
 from openprism.engine.replacing import Redactor
 from openprism.errors import UsageError
+from openprism.evaluation.notation import is_doubtful_version
 
 Kind = Literal["gold", "verify", "rubric"]
 _KINDS: tuple[Kind, ...] = ("gold", "verify", "rubric")
@@ -37,6 +38,8 @@ class Task:
     target: str | None = None
     dir: str | None = None
     files: tuple[str, ...] = ()
+    gold_is_number: bool = False
+    """It was a JSON number, so it is no version."""
 
 
 class _ShapeError(Exception):
@@ -61,7 +64,24 @@ def read_tasks(path: Path, redactor: Redactor) -> tuple[list[Task], list[str]]:
     notes = [f"These fields of {path.name} are not used: {', '.join(reader.unused)}."] if reader.unused else []
     if repeats := len(tasks) - len({(task.prompt, task.expected, task.dir, task.files) for task in tasks}):
         notes.append(f"Repeated tasks: {repeats:,}. Each is asked again, which makes the intervals too narrow.")
-    return tasks, notes
+    return tasks, notes + _version_notes(tasks)
+
+
+def _version_notes(tasks: list[Task]) -> list[str]:
+    doubtful = [
+        f"{gold} (line {task.line})"
+        for task in tasks
+        if task.kind == "gold" and not task.gold_is_number
+        for gold in task.expected
+        if is_doubtful_version(gold, task.prompt)
+    ]
+    if not doubtful:
+        return []
+    more = f" and {len(doubtful) - 5:,} more" if len(doubtful) > 5 else ""
+    return [
+        f"These gold answers are read as versions, so the last zero counts: {', '.join(doubtful[:5])}{more}. "
+        "Write a number without it."
+    ]
 
 
 class _Reader:
@@ -114,8 +134,10 @@ class _Reader:
 
     def add(self, pairs: _Pairs) -> None:
         fields: dict[str, tuple[str, ...]] = {}
+        is_number = False
         for key, value in pairs:
             name = _name(key)
+            is_number |= name == "gold" and isinstance(value, Decimal)
             if name in fields:
                 raise _ShapeError(f'"{name}" is given twice. Keep one.')
             if name in _FIELDS:
@@ -139,7 +161,7 @@ class _Reader:
         expected = fields[kind] if kind == "gold" else (one[kind],)
         files = tuple(filter(None, map(str.strip, one.get("files", "").split("\n"))))
         self.tasks[task_id] = Task(
-            task_id, self.line, one["prompt"], kind, expected, one.get("target"), one.get("dir"), files
+            task_id, self.line, one["prompt"], kind, expected, one.get("target"), one.get("dir"), files, is_number
         )
 
 
@@ -164,7 +186,10 @@ def _without_decimal_comma(gold: str) -> list[str]:
         raise _ShapeError(
             f"between semicolons, the gold answer {gold} can be read two ways. Write {whole} or {fraction}."
         )
-    return [gold.replace(".", "").replace(",", "."), gold] if _DECIMAL_COMMA.fullmatch(gold) else [gold]
+    if not _DECIMAL_COMMA.fullmatch(gold):
+        return [gold]
+    # With a comma it is no version, so it loses the zero that would make it look like one.
+    return [re.sub(r"(\.[1-9])0$", r"\1", gold.replace(".", "").replace(",", ".")), gold]
 
 
 def _texts(name: str, value: object) -> list[str]:

@@ -72,6 +72,19 @@ class SandboxVerifier:
     async def check(self, answer: str) -> Check:
         return await _in_turn(partial(self._timed, answer))
 
+    async def check_untouched(self) -> Check:
+        def run(stop: Event) -> Check:
+            with self.sandbox.scratch() as scratch:
+                copy_files(self.sandbox.view.project, scratch.copy, stop)
+                outcome = self.sandbox.run(self.command, scratch, stop)
+            passed = outcome.code == 0 and not outcome.stopped
+            return Check(passed, outcome.stopped or f"exit code {outcome.code}", outcome.output)
+
+        try:
+            return await _in_turn(run)
+        except OSError as error:
+            raise UsageError(f"The project could not be copied or the --verify command started: {error}") from None
+
     def _timed(self, answer: str, stop: Event) -> Check:
         started = time.monotonic()
         try:
