@@ -11,6 +11,7 @@ _LOOKALIKES = {
     ENV_FILE: re.compile(r"\.env\.local|openprism\.env"),
     PROVIDERS_FILE: re.compile(r"providers?\.(?:json[c5]?|ya?ml|toml)"),
     "config.yaml": re.compile(r"(?:config|openprism|settings|presets)\.(?:json|toml|ya?ml)"),
+    "presets": re.compile(r"presets?"),
     "skills": re.compile(r"skills?"),
 }
 
