@@ -11,6 +11,7 @@ import httpx
 from aiohttp import web
 
 from openprism import load_config
+from openprism.config.environment import Environment
 from openprism.evidence.fetch_guard import Guard
 from openprism.evidence.toolbox import Toolbox
 from openprism.net import Http
@@ -114,7 +115,7 @@ def _bare_config():
 async def toolbox(env, typed=(), folder=None, guard=None, long_lived=False):
     """One run's tools by name, with the `Toolbox` as `.box`. Without a guard, no name resolves."""
     http = Http(long_lived=long_lived)
-    box = Toolbox(replace(_bare_config(), env=env, real_env=env), http, guard or Internet(0).guard())
+    box = Toolbox(replace(_bare_config(), env=Environment({}, env), real_env=env), http, guard or Internet(0).guard())
     tools = _Tools({tool.spec.name: tool for tool in box.tools(typed, folder)})
     tools.box = box
     try:
