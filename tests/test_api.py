@@ -28,7 +28,7 @@ def test_ask_returns_a_run_and_raises_when_there_is_no_answer(world):
     world.provider.script("*", Fail(401))
     with pytest.raises(openprism.RunFailedError) as caught:
         asyncio.run(openprism.ask("And then?", continue_from=run.id))
-    assert [reply.reason for reply in caught.value.run.panel] == ["auth"] * 3
+    assert [reply.reason for reply in caught.value.run.panel] == ["auth"] * 2
     assert "the material" in world.provider.requests[-1].text
 
 

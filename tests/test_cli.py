@@ -72,7 +72,7 @@ def test_exit_codes_and_the_grade_on_failures(world):
         (["--bakeoff", "hub/glm-5", "Q"], "question is empty"),
         (["Q", "-f", "missing.txt"], "Cannot read missing.txt"),
         (["Q", "--dir", "~nobody9/missing"], "not a folder"),
-        (["Q", "-c"], "No run has been answered in"),
+        (["Q", "-c"], "No run has been made in"),
         (["Q", "--apply"], "--verify"),
     ],
 )

@@ -22,7 +22,7 @@ def test_nothing_is_read_from_the_working_directory(world):
     world.write({".config/openprism/providers.json": (world.home / "providers.json").read_text()}, world.user_home)
     if any((ROOT / name).exists() for name in (".env", "providers.json", "config.yaml")):
         pytest.skip("this checkout is itself a home")
-    assert world.cli("q").returncode == 0
+    assert world.cli("Q").returncode == 0
     assert (world.user_home / ".local/share/openprism/history.db").exists()
 
 
@@ -96,7 +96,7 @@ def test_a_bad_file_is_named_with_its_cause_and_without_its_key(world, name, con
 def test_a_misspelt_setting_is_pointed_out(world):
     world.write({".env": "OPENPRISM_MAXCOST=1"}, world.home)
     world.env |= {"OPENPRISM_STRICK": "1", "OPENPRISM_MY_PRESET_KEY": "x"}
-    assert re.findall(r"(\w+) is not a setting", world.cli("q").stderr) == ["OPENPRISM_MAXCOST", "OPENPRISM_STRICK"]
+    assert re.findall(r"(\w+) is not a setting", world.cli("Q").stderr) == ["OPENPRISM_MAXCOST", "OPENPRISM_STRICK"]
 
 
 def test_the_example_files_load_and_no_key_shows_in_a_repr(world):

@@ -40,6 +40,12 @@ def test_a_low_count_with_another_cause_is_no_failure(world, question, reply):
     assert world.run(question).grade == "full"
 
 
+def test_a_server_that_dropped_the_earlier_turns_has_not_answered(world):
+    world.run(LONG)
+    world.provider.script("glm-5", read(317))
+    assert world.run("Expand", continue_from=".").panel[0].reason == "too_long"
+
+
 def test_a_judge_whose_server_cut_the_prompt_gives_no_verdict(world):
     world.provider.script("gpt-6", read(4096, judged("Half read.")))
     run = world.run(LONG)

@@ -170,7 +170,7 @@ def test_cancelling_closes_every_call_and_reports_what_was_paid_for(world, stuck
 
     async def go():
         async with world.prism(long_lived=long_lived) as prism:
-            task = asyncio.create_task(prism.run(Request("q"), seen.append))
+            task = asyncio.create_task(prism.run(Request("Q"), seen.append))
             while not (world.provider.seen(stuck) and sum(isinstance(e, events.SeatFinished) for e in seen) >= 2):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             task.cancel()
@@ -238,7 +238,7 @@ def test_cost_is_the_providers_then_the_price_lists_and_never_a_made_up_zero(wor
 def test_a_lone_survivor_is_counted_explained_and_still_judged(world):
     world.provider.script("glm-5", Fail(400, "Bad shape"))
     world.provider.script("kimi-k3", Say(""))
-    done = world.cli("q")
+    done = world.cli("Q")
     assert done.returncode == 0
     for part in ("glm-5: upstream", "kimi-k3: empty", "Grade: stop. 1 of 3 answered", "Judge: hub/gpt-6,"):
         assert part in done.stderr

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from openprism import load_config
+from openprism.backends.local.process import environment
 from tests.support.world import ROOT
 
 GRANITE = "local/ibm-granite/granite-4.0-350m"
@@ -97,3 +99,10 @@ def test_a_broken_extra_fails_the_seat_with_its_cause(local):
     reply = local.json("Why?", "--panel", GRANITE)["panel"][0]
     assert reply["reason"] == "upstream"
     assert "SystemError" in reply["error"]
+
+
+def test_a_token_from_our_files_does_not_go_to_the_shells_hub(world):
+    world.env["HF_ENDPOINT"] = world.provider.origin
+    assert environment(load_config(world.env))["HF_ENDPOINT"] == world.provider.origin
+    world.write({".env": "HF_TOKEN=hf_made_up_0123456789"}, world.home)
+    assert "HF_ENDPOINT" not in environment(load_config(world.env))

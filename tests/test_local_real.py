@@ -81,12 +81,12 @@ def fetched(provider):
 def test_the_embedded_models_give_a_judged_answer(local):
     del local.env["HF_ENDPOINT"]
     local.env = download_env(local.user_home) | local.env | {"HF_HOME": str(ROOT / ".cache" / "huggingface")}
-    local.set(max_tokens=16)
+    local.set(max_tokens=96)
     run = local.json("What is the capital of France?", timeout=500)
     assert (run["grade"], run["status"], run["cost_usd"]) == ("full", "answered", 0)
     assert run["families"] == ["allenai", "huggingface", "ibm"]
     assert "Paris" in run["answer"]
-    assert all(reply["input_tokens"] > 10 and 0 < reply["output_tokens"] <= 16 for reply in run["panel"])
+    assert all(reply["input_tokens"] > 10 and 0 < reply["output_tokens"] <= 96 for reply in run["panel"])
 
 
 def test_an_interrupted_download_leaves_nothing_and_a_whole_one_needs_no_network(local, toy):
@@ -106,7 +106,7 @@ def test_an_interrupted_download_leaves_nothing_and_a_whole_one_needs_no_network
 
     publish(local.provider, files | {"pytorch_model.bin": b"x", "modeling_toy.py": b"x", "README.md": b"x"})
     done = local.cli("a b")
-    assert (done.returncode, len(done.stdout.split())) == (0, 5), done.stderr
+    assert (done.returncode, len(done.stdout.split())) == (4, 5), done.stderr
     assert "cut off at its output limit" in done.stderr
     assert fetched(local.provider) == set(files)
 

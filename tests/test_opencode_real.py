@@ -21,7 +21,7 @@ from tests.support.real_opencode import (
     set_up,
     users_server,
 )
-from tests.support.world import wait_until
+from tests.support.world import git, wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.parametrize("major", [1, 2])]
 PIXEL = base64.b64decode(
@@ -134,13 +134,17 @@ def test_failures_are_typed_and_never_multiplied(world, major):
 def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
     set_up(world, major)
     key = f"-----BEGIN PRIVATE KEY-----\n{'A' * 40}PLANTED\n"
-    world.write({".env": "PLANTED", "Prod.ENV": "PLANTED", ".git/config": "PLANTED", "innocent.txt": key})
+    git(world, "init", "-q")
+    world.write({".env": "PLANTED", "Prod.ENV": "PLANTED", ".git/secret": "PLANTED", "innocent.txt": key})
     world.write({"src/app.py": "print('visible')", "src/AGENTS.md": "PLANTED"})
     world.write({"outside.txt": "PLANTED"}, tmp_path)
     (world.project / "link.txt").symlink_to(".env")
     (world.project / "out").symlink_to(tmp_path)
     path = "filePath" if major == 1 else "path"
-    names = ["src/app.py", ".env", "Prod.ENV", ".git/config", "innocent.txt", "link.txt", "out/outside.txt"]
+    names = ["src/app.py", ".env", "Prod.ENV", ".git/secret", "innocent.txt", "link.txt", "out/outside.txt"]
+    names += ["notes/mine.md", "Notes/../notes/mine.md", "plan.md"]
+    world.write({"notes/mine.md": "PLANTED", "plan.md": "PLANTED"})
+    world.write({".config/git/ignore": "notes/"}, world.user_home)
     calls = [("read", {path: name}) for name in [*names, "../outside.txt", str(tmp_path / "outside.txt")]]
     calls += [("grep", {"pattern": "PLANT.D", "path": str(world.project), "include": ".env"})]
     calls += [("glob", {"pattern": "**/*.py"}), ("glob", {"pattern": "**/*.txt"})]
@@ -149,7 +153,7 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
     async def scenario(ask):
         events = []
         script = Say("Let me look.", calls=calls), Fail(503, "Busy", headers={"retry-after-ms": "50"}), "It prints."
-        reply, seen, _ = await ask(*script, dir=world.project, listener=events.append)
+        reply, seen, _ = await ask(*script, dir=world.project, exclude=["plan.md"], listener=events.append)
         assert (reply.text, reply.input_tokens, reply.output_tokens) == ("It prints.", 20, 180), reply.error
         assert reply.cost_usd == 0.00038
         assert sorted(seen[0].tools) == ["glob", "read"]
@@ -161,6 +165,8 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
 
         _, seen, _ = await ask(dir=world.project, web=True)
         assert sorted(seen[0].tools) == ["glob", "read", "webfetch", "websearch"]
+        for private in ({"continue_from": "."}, {"question_is_material": True}):
+            assert (await ask(**private))[1][0].tools == []
         _, seen, _ = await ask(dir=world.project, mode="code")
         assert seen[0].tools == []
 

@@ -1,8 +1,10 @@
 """Follow-ups: who gets them, and what they hold."""
 
+import asyncio
+
 import pytest
 
-from openprism import UsageError
+from openprism import Request, UsageError
 from tests.support.fake_programs import fake_claude, printing
 from tests.support.provider import Fail
 from tests.support.world import git
@@ -158,3 +160,18 @@ def test_a_default_run_has_no_note(world):
     run = world.run()
     assert run.judge.model in [reply.model for reply in run.panel]
     assert run.notes == ()
+
+
+def test_a_piped_question_keeps_web_tools_off_for_its_whole_thread(world):
+    def private():
+        async def follow_up():
+            async with world.prism() as prism:
+                return await prism.plan(Request("More", continue_from="last"))
+
+        return asyncio.run(follow_up()).inputs.settings.private
+
+    world.cli("Is it safe?")
+    assert not private()
+    world.cli(stdin="Our plan is to buy them.")
+    world.cli("-c", "Expand")
+    assert private()

@@ -39,7 +39,7 @@ class RunFailedError(OpenPrismError):
 
 
 async def ask(question: str, **options: Unpack[Options]) -> Run:
-    """Ask the panel. If no judge finished, `status` is `unjudged` and the answer is the panel's own."""
+    """Ask the panel. If no judge finished, `status` is `unjudged`, and `answer_kind` says what the answer holds."""
     async with Prism() as prism:
         run = await prism.run(Request(question, **options))
     if run.status in ("failed", "refused"):

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -120,6 +120,8 @@ def _forget_evaluations(folder: Path) -> None:
     for path in folder.glob("*.db*"):
         if _JOURNAL.fullmatch(path.name):
             path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _moment(text: str) -> str:

@@ -57,6 +57,8 @@ class Access:
     folder: Path | None = None
     """Read-only, less secret files."""
     everything: bool = False
+    hidden: tuple[str, ...] = ()
+    """Paths from `folder` that git ignores or the user has excluded."""
 
     def __bool__(self) -> bool:
         return self.web or self.everything or self.folder is not None

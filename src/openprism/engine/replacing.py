@@ -1,4 +1,4 @@
-"""Replacing strings in text that arrives in pieces: keys on the way in, panelists' names on the way out."""
+"""Replacing strings in text that arrives in pieces, which is how keys are hidden."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,12 +16,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Replacements:
-    def __init__(self, mapping: Mapping[str, str], *, whole_words: bool = False) -> None:
+    def __init__(self, mapping: Mapping[str, str]) -> None:
         self._mapping = mapping
         longest_first = "|".join(map(re.escape, sorted(mapping, key=len, reverse=True))) or "(?!)"
-        self._anywhere = re.compile(longest_first)
-        self._pattern = re.compile(f"(?:{longest_first})" + r"\b" * whole_words)
-        self._prefixes = {old[:end] for old in mapping for end in range(1, len(old) + whole_words)}
+        self._pattern = re.compile(longest_first)
+        self._prefixes = {old[:end] for old in mapping for end in range(1, len(old))}
         self._initials = {old[0] for old in mapping}
         self._reach = max(map(len, mapping), default=0)
 
@@ -44,8 +43,8 @@ class Replacements:
             if at >= 0:
                 end = at
         if end < len(text):
-            # The end of a whole match, or the character that decides its word boundary, can look like a new start.
-            for match in reversed(list(self._anywhere.finditer(text))):
+            # The end of a whole match can look like a new start.
+            for match in reversed(list(self._pattern.finditer(text))):
                 if match.end() >= end > match.start():
                     end = match.start()
         return end

@@ -91,6 +91,8 @@ def _conclude(context: Context, solution: _Solution, **outcome: Any) -> Run:
             context.note(f"The code of {rewrote} passed, but it changed the tests, so it was not taken.")
     elif check.changed_tests:
         context.note(f"The solution passes with its own changes to {', '.join(check.changed_tests)}. Review them.")
+    if unseen := ", ".join(file.path for file in check.files if file.blind):
+        context.note(f"The solution replaces {unseen}, which the models were not shown. Merge it, do not copy it.")
     context.emit(AnswerText(solution.text))
     run = context.run(answer=solution.text, answer_kind="whole", verified=check.passed, files=check.files, **outcome)
     return cut_off(context, run, solution.model) if solution.truncated else run

@@ -103,7 +103,8 @@ async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
 
 def _inputs(plan: Plan) -> str:
     request = plan.request
-    evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], plan.access
+    access = {"web": plan.access.web, "folder": plan.access.folder, "everything": plan.access.everything}
+    evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], access
     return digest(plan.messages, plan.material, plan.images, request.verify, request.target, request.dir, evidence)
 
 

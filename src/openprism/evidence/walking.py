@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from openprism.engine.secret_files import is_secret, is_secret_name
 from openprism.evidence.ignore_rules import IgnoreRules, ignore_rules
+from openprism.evidence.patterns import Exclusions
 
 Kind = Literal["file", "ignored", "secret", "outside link", "folder link", "special", "unreadable"]
 
@@ -30,6 +31,12 @@ def walk(folder: Path, env: Mapping[str, str]) -> Iterator[Entry]:
     """Every entry under `folder`, in name order. `env` tells git where the user's own ignore rules are."""
     root = folder.resolve()
     yield from _walk(root, str(root), "", ignore_rules(root, env), env)
+
+
+def hidden_paths(folder: Path, env: Mapping[str, str], exclusions: Exclusions) -> tuple[str, ...]:
+    """What git ignores or the user has excluded, for a program that reads the folder by itself."""
+    entries = walk(folder, env)
+    return tuple(one.relative for one in entries if one.kind == "ignored" or exclusions.match(one.path, one.relative))
 
 
 def _walk(root: Path, folder: str, relative: str, rules: IgnoreRules, env: Mapping[str, str]) -> Iterator[Entry]:

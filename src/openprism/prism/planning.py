@@ -24,6 +24,7 @@ from openprism.engine.tokens import likely_tokens, text_tokens
 from openprism.errors import UsageError
 from openprism.evidence.files import inside
 from openprism.evidence.patterns import Exclusions, expanded
+from openprism.evidence.walking import hidden_paths
 from openprism.history.saved import History
 from openprism.net import Http
 from openprism.prism.conversation import Conversation, new_turn, same_turn
@@ -201,7 +202,11 @@ class Planner:
         if worth_tools and any(seat.backend.abilities.function_calls for seat in plan.panel):
             plan = replace(plan, tools=self._tools().tools(talk.typed, folder, plan.sources, exclusions))
         if not request.remote and any(seat.backend.abilities.own_tools for seat in plan.panel):
-            plan = replace(plan, access=_own_tools(plan, level == "all", has_url, folder, notes))
+            access = _own_tools(plan, level == "all", has_url, folder, notes)
+            if access.folder:
+                hidden = await asyncio.to_thread(hidden_paths, access.folder, self._config.real_env, exclusions)
+                access = replace(access, hidden=hidden)
+            plan = replace(plan, access=access)
         toolless = [
             s.ref for s in plan.panel if not (s.backend.abilities.function_calls or s.backend.abilities.own_tools)
         ]

@@ -67,6 +67,7 @@ def _check_answered(turn: Turn) -> None:
     run = turn.run
     if run.status == "answered":
         return
-    step = f"Run `openprism rejudge {run.id}` first" if any(reply.ok for reply in run.panel) else "Ask it again"
+    can_be_judged = turn.inputs.settings.judge and any(reply.ok for reply in run.panel)
+    step = f"Run `openprism rejudge {run.id}` first" if can_be_judged else "Ask it again"
     other = f"the turn before it with --continue-from {run.parent}" if run.parent else "another with --continue-from"
     raise UsageError(f"Run {run.id} has no judged answer to continue from. {step}, or continue {other}.")

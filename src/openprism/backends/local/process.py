@@ -27,8 +27,10 @@ _DEFAULTS = {
 def environment(config: Config) -> dict[str, str]:
     """The user's own, less every key but Hugging Face's."""
     secrets = set(config.secrets())
-    own = {name: value for name, value in config.real_env.items() if value not in secrets}
-    hub = {name: value for name, value in config.env.items() if name.startswith("HF_")}
+    own = {name: value for name, value in config.real_env.items() if value not in secrets and name != "HF_ENDPOINT"}
+    hub = {name: value for name, value in config.env.items() if name.startswith("HF_") and name != "HF_ENDPOINT"}
+    if endpoint := config.env.address("HF_ENDPOINT", config.env.get("HF_TOKEN"), ["HF_TOKEN"]):
+        hub["HF_ENDPOINT"] = endpoint
     # A model's config.json can name a kernel, which transformers would fetch from the hub and run.
     return _DEFAULTS | own | hub | {"USE_HUB_KERNELS": "NO"}
 

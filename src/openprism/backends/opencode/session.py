@@ -106,6 +106,7 @@ class Session:
             "requests": _REQUESTS_WITH_TOOLS if call.access else 1,
             "everything": call.access.everything,
             "folder": call.access.folder and str(call.access.folder.resolve()),
+            "hidden": call.access.hidden,
             "secret_names": SECRET_NAMES,
             "secret_folders": SECRET_FOLDERS,
         }

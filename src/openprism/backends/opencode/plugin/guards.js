@@ -25,6 +25,10 @@ function check(terms, path) {
   if (secretName.test(parts.at(-1)) || parts.some((part) => terms.secret_folders.includes(part))) {
     throw new Error("That may hold secrets, so it cannot be read.")
   }
+  const name = `${parts.join("/")}/`
+  if (terms.hidden.some((hidden) => name.startsWith(`${hidden.toLowerCase()}/`))) {
+    throw new Error("That is ignored or excluded, so it cannot be read.")
+  }
 }
 
 function located(terms, given) {
