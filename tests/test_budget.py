@@ -1,11 +1,12 @@
 """`--dry-run` and `--max-cost`."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
-from openprism import Request, UsageError
+from openprism import Request, UsageError, estimate
 from tests.support.provider import Say, judged
 
 MODELS = ("glm-5", "kimi-k3", "qwen3-max", "gpt-6")
@@ -52,6 +53,32 @@ def test_the_ceiling_holds_when_every_model_writes_all_it_may(priced, ceiling):
     assert run.cost_usd == pytest.approx(billed(priced.provider))
     assert run.cost_usd <= ceiling
     assert any("cost ceiling" in note for note in run.notes) == (ceiling < 5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"mode": "bakeoff", "panel": "hub/glm-5,hub/kimi-k3"}, {"mode": "code", "verify": "false", "target": "a.py"}],
+    ids=["bake-off", "repair"],
+)
+def test_a_judge_that_is_called_twice_is_budgeted_twice(priced, options):
+    def verbose(seen):
+        said = greedy()(seen)
+        return replace(said, text=judged("```\nx = 1\n```\nWinner: tie")) if seen.is_judge else said
+
+    async def high_usd(**fields):
+        async with priced.prism() as prism:
+            return estimate(await prism.plan(Request("Is it safe?", cwd=priced.project, **fields))).high_usd
+
+    once = {"panel": options.get("panel"), "mode": "code"}
+    panel_alone = asyncio.run(high_usd(**once, judged=False))
+    judge_once = asyncio.run(high_usd(**once)) - panel_alone
+    assert asyncio.run(high_usd(**options)) - panel_alone == pytest.approx(2 * judge_once, rel=0.02)
+
+    priced.provider.script("*", verbose)
+    priced.run(max_cost=0.5, **options)
+    panel_cap = priced.provider.seen("glm-5")[0].body["max_tokens"]
+    assert [seen.body["max_tokens"] >= panel_cap for seen in priced.provider.seen("gpt-6")] == [True, True]
+    assert billed(priced.provider) <= 0.5
 
 
 @pytest.mark.parametrize("dropping", ["glm-5", "gpt-6"])

@@ -1,0 +1,57 @@
+"""A request means the same on every front: the provider cannot tell which one it came through."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.support.mcp import Host
+from tests.support.world import ROOT
+
+pytest_plugins = ["tests.support.gateway"]
+HARD = "Why does this deadlock when two writers start together?"
+DIFFERENT = pytest.mark.xfail(strict=True, reason="the gateway makes its own choices")
+
+
+def received(provider):
+    """The requests so far, less their random fences and the judge's random order."""
+    bodies = []
+    for seen in provider.requests:
+        text = re.sub(r"[0-9a-f]{12}|Panelist [A-Z] ", "", json.dumps(seen.body, sort_keys=True))
+        bodies.append(sorted(text.split("\\n")))
+    provider.requests.clear()
+    return sorted(bodies)
+
+
+@pytest.mark.parametrize(
+    ("panel", "question", "tool"),
+    [
+        (None, HARD, "research"),
+        ("research-lean", HARD, "research"),
+        pytest.param("code", HARD, "code", marks=DIFFERENT),
+        ("deep-research", HARD, "research"),
+        ("quick", "Hello", "research"),
+        pytest.param("code-review", "Review this: x = 1", "research", marks=DIFFERENT),
+        pytest.param("auto", "Review this: x = 1", "research", marks=DIFFERENT),
+        pytest.param("auto", HARD, "research", marks=DIFFERENT),
+        ("auto", "Hello", "research"),
+    ],
+)
+def test_the_provider_gets_the_same_requests_from_every_front(world, serve, panel, question, tool):
+    shutil.copytree(ROOT / "examples/skills", world.home / "skills")
+    world.write({"presets/deep.yaml": (ROOT / "examples/presets/deep-research.yaml").read_text()}, world.home)
+    world.set(panel="hub/glm-5,hub/kimi-k3")
+    world.run(question, panel=panel)
+    expected = received(world.provider)
+    assert expected
+
+    world.cli(question, *(["--panel", panel] if panel else []))
+    assert received(world.provider) == expected
+    with Host(world) as host:
+        host.call(tool, panel=panel, **{"task" if tool == "code" else "question": question})
+    assert received(world.provider) == expected
+    gateway = serve()
+    for path in ("/v1/chat/completions", "/v1/messages"):
+        gateway.post(path, model=panel or "default", messages=[{"role": "user", "content": question}])
+        assert received(world.provider) == expected

@@ -1,0 +1,37 @@
+"""What release 0.1.0 stored still opens. That release wrote the fixtures, and they never change."""
+
+import json
+import shutil
+
+from openprism import load_config
+from openprism.evaluation.journal import journal_file
+from tests.support.world import ROOT
+
+pytest_plugins = ["tests.support.gateway"]
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def test_a_saved_evaluation_is_reported_without_a_call(world):
+    saved = FIXTURES / "evaluation-v1"
+    shutil.copytree(saved / "project", world.project, dirs_exist_ok=True)
+    shutil.copytree(saved / "presets", world.home / "presets")
+    journal = journal_file(load_config(world.env), world.project / "tasks.jsonl")
+    journal.parent.mkdir()
+    shutil.copy(saved / "journal.db", journal)
+    report = world.json("eval", "tasks.jsonl", "--panel", "tuned", "--grader", "hub/deepseek-v4")
+    assert {row["name"]: row["accuracy"] for row in report["rows"]} == json.loads((saved / "scores.json").read_text())
+    assert not world.provider.requests
+
+
+def test_presets_that_were_made_over_http_are_served_whole(world, serve):
+    shutil.copy(FIXTURES / "gateway-presets-v1.json", world.home / "gateway-presets.json")
+    stored = json.loads((FIXTURES / "gateway-presets-v1.json").read_text())
+    gateway = serve()
+    mine = gateway.http.get("/v1/presets/mine").json()
+    assert (mine["description"], mine["panel"][0], mine["judge"]) == ("Two", stored[0]["panel"][0], stored[0]["judge"])
+    for name, calls in (("mine", 3), ("one", 1), ("twice", 3)):
+        world.provider.requests.clear()
+        assert gateway.post(model=name).json()["grade"] == "full"
+        assert len(world.provider.requests) == calls
+    assert gateway.http.post("/v1/presets", json={"name": "new", "panel": ["hub/glm-5"]}).status_code == 201
+    assert json.loads((world.home / "gateway-presets.json").read_text())[:3] == stored
