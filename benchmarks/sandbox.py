@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from openprism import load_config
-from openprism.evidence.verifier import open_verifier
+from openprism.verify.verifier import open_verifier
 
 ANSWER = "```python path=solution.py\nanswer = 42\n```"
 SOURCE = "value = 'a line of ordinary length in a source file'\n" * 40

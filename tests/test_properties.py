@@ -6,21 +6,20 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from openprism.backends.direct.wires.anthropic import AnthropicWire
+from openprism.backends.direct.wires.chat import ChatWire
+from openprism.backends.direct.wires.responses import ResponsesWire
 from openprism.backends.facts import from_catalogue, from_listing
-from openprism.backends.failures import MALFORMED, classify, read_complaint
-from openprism.backends.wires.anthropic import AnthropicWire
-from openprism.backends.wires.chat import ChatWire
-from openprism.backends.wires.responses import ResponsesWire
+from openprism.backends.failures import MALFORMED, classify, read_error_body
+from openprism.base.redaction import Redactor
 from openprism.cli.output import safe
 from openprism.config.provider_table import GENERIC
-from openprism.engine.backend import Call, CallError, End, Model, Text, Thought
-from openprism.engine.names import Names
-from openprism.engine.replacing import Redactor
-from openprism.engine.splitting import Splitter
+from openprism.core.backend import CallError, End, Text, Thought
+from openprism.engine.judge.names import Names
+from openprism.engine.judge.splitter import Splitter
 from tests.support.provider import ANALYSIS, judged
+from tests.support.streams import CALL, CUTS, made_of, pieces
 
-CALL = Call(Model("hub", "m", "unknown"), (), 100)
-CUTS = st.lists(st.integers(0, 400), max_size=40)
 FIELDS = [
     "choices",
     "delta",
@@ -69,15 +68,6 @@ JSON = st.recursive(
     max_leaves=12,
 )
 OBJECTS = st.dictionaries(st.sampled_from(FIELDS), JSON, max_size=4)
-
-
-def made_of(*parts):
-    return st.lists(st.sampled_from(parts) | st.text(max_size=3), max_size=14).map("".join)
-
-
-def pieces(text, cuts):
-    edges = [0, *sorted(cuts), len(text)]
-    return [text[start:end] for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
 
 
 def split(parts):
@@ -134,7 +124,7 @@ def test_any_events_give_typed_chunks_or_an_error_that_is_handled(kind, events):
 
 @given(st.sampled_from([None, 400, 402, 429, 500]), JSON | JSON.map(json.dumps), st.text() | st.floats().map(str))
 def test_any_error_body_and_header_is_classified(status, body, retry_after):
-    error = classify("hub", status, read_complaint(body), {"retry-after": retry_after})
+    error = classify("hub", status, read_error_body(body), {"retry-after": retry_after})
     assert str(error).startswith("hub answered")
     assert error.retry_after is None or error.retry_after >= 0
 

@@ -7,11 +7,11 @@ from openprism._version import __version__
 
 if TYPE_CHECKING:
     from openprism.api import RunFailedError, ask, stream
-    from openprism.config.loading import load_config
-    from openprism.engine import events
+    from openprism.config.config import load_config
+    from openprism.core import events
+    from openprism.core.request import Request
+    from openprism.core.results import Reply, Run
     from openprism.engine.budget import estimate
-    from openprism.engine.request import Request
-    from openprism.engine.results import Reply, Run
     from openprism.errors import ConfigError, OpenPrismError, UsageError
     from openprism.prism import Prism
 
@@ -31,7 +31,7 @@ __all__ = [
     "load_config",
     "stream",
 ]
-_MODULES = ("errors", "engine.results", "engine.request", "engine.budget", "engine", "config.loading", "api")
+_MODULES = ("errors", "core.results", "core.request", "engine.budget", "core", "config.config", "api")
 
 
 def __getattr__(name: str) -> object:

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from openprism.engine.events import Event
-from openprism.engine.request import Request
-from openprism.engine.results import Mode, Run
+from openprism.core.events import Event
+from openprism.core.request import Request
+from openprism.core.results import Mode, Run
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from openprism import load_config
-from openprism.evidence.verifier import open_verifier
+from openprism.verify.verifier import open_verifier
 
 
 def answer(files):

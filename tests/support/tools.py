@@ -11,10 +11,10 @@ import httpx
 from aiohttp import web
 
 from openprism import load_config
+from openprism.base.http import Http
 from openprism.config.environment import Environment
-from openprism.evidence.fetch_guard import Guard
 from openprism.evidence.toolbox import Toolbox
-from openprism.net import Http
+from openprism.evidence.web.fetch_guard import Guard
 
 BRAVE_KEY = "BSA-made-up-0123456789"
 PUBLIC = "11.22.33.44"

@@ -122,3 +122,8 @@ class World:
                 return await prism.run(Request(question, **{"cwd": self.project} | fields), listener)
 
         return asyncio.run(go())
+
+
+def solo(world, model):
+    world.write({"presets/solo.yaml": f"name: solo\nmode: direct\npanel: [hub/{model}]\n"}, world.home)
+    return "solo"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
-from openprism.config.provider_table import GENERIC, Habits
-from openprism.engine.backend import CallError, Reason
+from openprism.config.provider_table import GENERIC, ProviderProfile
+from openprism.core.backend import CallError, Reason
 
 MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 """What reading a reply of the wrong shape raises."""
@@ -54,7 +54,7 @@ _NEXT_STEP: dict[Reason, str] = {
 }
 
 
-class Complaint(NamedTuple):
+class ErrorBody(NamedTuple):
     """What an error body says, wherever in it the provider put that."""
 
     message: str
@@ -64,7 +64,7 @@ class Complaint(NamedTuple):
     """All of it, in lower case, for matching."""
 
 
-def read_complaint(body: Any) -> Complaint:
+def read_error_body(body: Any) -> ErrorBody:
     if isinstance(body, str):
         with suppress(ValueError, RecursionError):
             body = json.loads(body)
@@ -73,7 +73,7 @@ def read_complaint(body: Any) -> Complaint:
     if not isinstance(body, dict):
         page = str(body).strip()
         message = "a web page, not an API reply" if page.startswith("<") else page
-        return Complaint(message, "", None, message[:4000].lower())
+        return ErrorBody(message, "", None, message[:4000].lower())
     error = body.get("error") or body.get("base_resp") or body
     if not isinstance(error, dict):
         error = {"message": error, "code": body.get("code")}
@@ -85,46 +85,48 @@ def read_complaint(body: Any) -> Complaint:
     numbers = (str(error.get("status_code")), code)
     status = next((int(number) for number in numbers if re.fullmatch(r"[45]\d\d", number)), None)
     status = status or _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
-    return Complaint(message or code, code, status, f"{json.dumps(error)[:4000]} {message[:2000]}".lower())
+    return ErrorBody(message or code, code, status, f"{json.dumps(error)[:4000]} {message[:2000]}".lower())
 
 
 def classify(
     who: str,
     status: int | None,
-    complaint: Complaint,
+    error_body: ErrorBody,
     headers: Mapping[str, str] | None = None,
     *,
-    habits: Habits = GENERIC,
+    profile: ProviderProfile = GENERIC,
     key_advice: str = "Check its key.",
 ) -> CallError:
     """`status` is None for an error that came inside a 200."""
     headers = headers or {}
     shown = f" {status}" if status else " with an error"
     rejected = status is not None
-    status = status or complaint.status
-    wait = _wait(headers, complaint.text)
-    reason, transient = _reason(status, complaint, habits, wait)
+    status = status or error_body.status
+    wait = _wait(headers, error_body.text)
+    reason, transient = _reason(status, error_body, profile, wait)
     if "x-should-retry" in headers and reason in ("upstream", "rate_limited"):
         transient = headers["x-should-retry"] == "true"
     refuses: Literal["tools", "images"] | None = None
     if not transient and reason in ("upstream", "unknown_model"):
         refuses = (
-            "images" if _NO_IMAGES.search(complaint.text) else "tools" if _NO_TOOLS.search(complaint.text) else None
+            "images" if _NO_IMAGES.search(error_body.text) else "tools" if _NO_TOOLS.search(error_body.text) else None
         )
     step = key_advice if reason == "auth" else _NEXT_STEP[reason]
-    if status == 404 and "model" not in complaint.text:
+    if status == 404 and "model" not in error_body.text:
         step += " If every model fails so, check base_url, which usually ends in /v1."
-    message = f"{who} answered{shown}: {complaint.message.rstrip('. ') or 'no reason given'}. {step}"
+    message = f"{who} answered{shown}: {error_body.message.rstrip('. ') or 'no reason given'}. {step}"
     return CallError(reason, message, transient=transient, retry_after=wait, refuses=refuses, rejected=rejected)
 
 
-def _reason(status: int | None, complaint: Complaint, habits: Habits, wait: float | None) -> tuple[Reason, bool]:
-    text = complaint.text
-    if complaint.code in habits.busy_codes and not re.search(r"(?:hour|week|month) allocated|free", text):
+def _reason(
+    status: int | None, error_body: ErrorBody, profile: ProviderProfile, wait: float | None
+) -> tuple[Reason, bool]:
+    text = error_body.text
+    if error_body.code in profile.busy_codes and not re.search(r"(?:hour|week|month) allocated|free", text):
         return "rate_limited", True
     if status == 402 and wait is not None:
         return "rate_limited", True
-    if status == 402 or complaint.code in habits.spent_codes or (_SPENT.search(text) and status != 401):
+    if status == 402 or error_body.code in profile.spent_codes or (_SPENT.search(text) and status != 401):
         return "no_credit", False
     if status == 429:
         return "rate_limited", True

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
-from openprism.engine.backend import Call, Note
-from openprism.engine.tasks import cancel_and_wait
+from openprism.base.tasks import cancel_and_wait
+from openprism.core.backend import Call, Note
 
 T = TypeVar("T")
 _PARAMETERS = ("temperature", "frequency_penalty", "think", "think_budget", "response_format")
@@ -50,7 +50,7 @@ class Shared(Generic[T]):
         await cancel_and_wait(self._task)
 
 
-class Chores:
+class BackgroundTasks:
     """Tidying that goes on behind an answer, and that closing waits for."""
 
     def __init__(self) -> None:

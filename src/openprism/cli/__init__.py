@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from openprism.stdio import guard_stdout, prepare_streams
+from openprism.base.stdio import guard_stdout, prepare_streams
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from openprism._version import __version__
+from openprism.base.stdio import stdout_failure
 from openprism.cli.output import say
 from openprism.errors import OpenPrismError
-from openprism.stdio import stdout_failure
 
 # Each command is the function of its own name in its module.
 COMMANDS = {

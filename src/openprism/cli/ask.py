@@ -80,10 +80,10 @@ def ask(
     if not (named or has_subject) and _is_bare_word(question):
         raise _not_a_command(question, "See `openprism --help`.")
 
-    from openprism.cli.running import run_request
-    from openprism.engine.request import Request
-    from openprism.engine.secret_files import is_secret
-    from openprism.evidence.patterns import expanded
+    from openprism.base.secret_files import is_secret
+    from openprism.cli.run import run_request
+    from openprism.core.request import Request
+    from openprism.evidence.files.patterns import expanded
 
     options: dict[str, Any] = {"question": question, "material": piped.material, "images": piped.images}
     if piped.material and not question.strip():
@@ -110,7 +110,7 @@ def ask(
     )
     run = run_request(request, as_json=as_json, dry_run=dry_run)
     if apply and run:
-        from openprism.cli.applying import apply_run
+        from openprism.cli.apply import apply_run
 
         apply_run(run, project)
 
@@ -125,8 +125,8 @@ def rejudge(
 ) -> None:
     """Judge a saved run's answers again, paying for no panel."""
     _refuse_empty(judge=judge, backend=backend)
-    from openprism.cli.running import run_request
-    from openprism.engine.request import Request
+    from openprism.cli.run import run_request
+    from openprism.core.request import Request
 
     run_request(Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost), as_json=as_json, dry_run=dry_run)
 

@@ -17,7 +17,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check settings, providers, seats, hosts and the sandbox. Exits 1 on a failure."""
-    from openprism.cli.session import run_async
+    from openprism.cli.event_loop import run_async
     from openprism.setup.doctor import examine, failure
 
     try:

@@ -41,7 +41,7 @@ def eval(
     if baseline is not None and baseline.strip().lower() != "self":
         raise UsageError(f'"{baseline}" is not a baseline. Write --baseline self, or leave it out.')
 
-    from openprism.cli.evaluating import run_evaluation
+    from openprism.cli.eval_view import run_evaluation
     from openprism.evaluation.options import Options
 
     options = Options(file, panel, judge, grader, backend, baseline is not None, max_cost, jobs, limit, fresh)

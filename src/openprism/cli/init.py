@@ -56,9 +56,9 @@ def init(
 
 
 def _wanted(given: dict[str, str], from_git: bool, git_url: str | None, ref: str | None) -> "Wanted":
-    from openprism.config.loading import load_config
+    from openprism.config.config import load_config
     from openprism.config.settings import PREFIX, read_settings
-    from openprism.setup import launching
+    from openprism.setup import launch_command
     from openprism.setup.entries import Wanted
 
     settings = {}
@@ -70,9 +70,9 @@ def _wanted(given: dict[str, str], from_git: bool, git_url: str | None, ref: str
         settings[variable] = getattr(read_settings({variable: value.strip()}, {variable: flag}), name)
     local_models = "local" in (*settings.values(), config.settings.backend, config.settings.judge_backend)
     if from_git:
-        command = launching.from_git(git_url, ref, config.real_env, local_models=local_models)
+        command = launch_command.from_git(git_url, ref, config.real_env, local_models=local_models)
     else:
-        command = launching.this_installation(config.real_env, local_models=local_models)
+        command = launch_command.this_installation(config.real_env, local_models=local_models)
     return Wanted(command, settings, config)
 
 

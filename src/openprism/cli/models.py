@@ -13,9 +13,9 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="Print the models as JSON.")] = False,
 ) -> None:
     """List presets and reachable models, with family and price (also: --list)."""
-    from openprism.cli.session import run_async
-    from openprism.engine.summary import price_of
-    from openprism.prism.survey import survey
+    from openprism.cli.event_loop import run_async
+    from openprism.prism.model_list import survey
+    from openprism.report.summary import price_of
 
     found = run_async(lambda prism: survey(prism, search, backend))
     for trouble in found.troubles:

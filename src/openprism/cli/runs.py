@@ -68,9 +68,10 @@ def show(
     if as_json:
         show_json(stored)
         return
-    from openprism.engine import summary
-    from openprism.engine.analysis import KINDS, points
-    from openprism.history.saved import as_run
+    from openprism.core import wording
+    from openprism.engine.judge.analysis import KINDS, points
+    from openprism.history.runs import as_run
+    from openprism.report import summary
 
     run = as_run(stored)
     say(f"Question: {run.question if full else one_line(run.question, 300)}")
@@ -86,7 +87,7 @@ def show(
         output.show(run.answer)
     elif any(reply.ok for reply in run.panel):
         say(f"It was never judged. `openprism rejudge {run.id}` judges these answers.")
-    if (full or not run.answer) and not run.answer.endswith(drafts := summary.drafts(run.panel)):
+    if (full or not run.answer) and not run.answer.endswith(drafts := wording.drafts(run.panel)):
         output.show(f"\n{drafts}")
     for line in (*(f"Source: {url}" for url in run.sources), *(f"Note: {note}" for note in run.notes)):
         say(line)

@@ -14,7 +14,7 @@ from openprism.cli.output import say
 from openprism.errors import UsageError
 
 if TYPE_CHECKING:
-    from openprism.engine.messages import Image, Material
+    from openprism.core.messages import Image, Material
 
 _SOCKET_SECONDS = 1.0
 """Node gives a child a socket whether or not it has input for it, and writes any input at once."""
@@ -41,7 +41,7 @@ def read_stdin() -> Piped:
     if reason := _why_not_ours(mode):
         say(f"Note: stdin is not read, because {reason}. To send it, use `cat | openprism ...`.")
         return Piped()
-    from openprism.evidence.files import Attachments
+    from openprism.evidence.files.attachments import Attachments
 
     say("Reading stdin until it ends (--no-stdin skips it).")
     read = Attachments(Path.cwd())

@@ -14,9 +14,11 @@ class BackendRow(NamedTuple):
 
 BACKENDS = {
     "opencode": BackendRow("openprism.backends.opencode:OpencodeBackend"),
-    "direct": BackendRow("openprism.backends.direct:DirectBackend"),
+    "direct": BackendRow("openprism.backends.direct.backend:DirectBackend"),
     "local": BackendRow("openprism.backends.local:LocalBackend", everywhere=True),
-    "claude-code": BackendRow("openprism.backends.claude_code:ClaudeCodeBackend", panel=False, everywhere=True),
+    "claude-code": BackendRow(
+        "openprism.backends.programs.claude_code:ClaudeCodeBackend", panel=False, everywhere=True
+    ),
 }
 PANEL_BACKENDS = tuple(name for name, row in BACKENDS.items() if row.panel)
 JUDGE_BACKENDS = (*BACKENDS, "anthropic-api")

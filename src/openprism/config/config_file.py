@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from openprism.config.documents import ANY_CASE, Section
+from openprism.config.yaml_document import ANY_CASE, Section
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _ADDRESS = re.compile(r"(?:[\w.-]*|\[[\w:.%]+\]):(?P<port>[0-9]{1,5})")

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from openprism.config.documents import ANY_CASE, Location, Section
-from openprism.engine.messages import Params
-from openprism.engine.presets import KnowledgeSpec, Preset, SearchSpec, SeatSpec, Trigger, preset_key
+from openprism.config.yaml_document import ANY_CASE, Location, Section
+from openprism.core.messages import Params
+from openprism.core.presets import KnowledgeSpec, Preset, SearchSpec, SeatSpec, Trigger, preset_key
 
 _TOKENS = re.compile(r"<(?P<below>\d+)|>(?P<above>\d+)|(?P<low>\d*)-(?P<high>\d*)|(?P<exact>\d+)")
 _Mode = Annotated[Literal["fusion", "self-ensemble", "direct"], ANY_CASE]

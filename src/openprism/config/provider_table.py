@@ -6,14 +6,14 @@ from urllib.parse import urlsplit
 Thinking = Literal["reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs"]
 
 
-class Habits(NamedTuple):
+class ProviderProfile(NamedTuple):
     name: str
     base_url: str = ""
     key_variables: tuple[str, ...] = ()
     catalogue: str | None = None
     """Its id on models.dev, where that is not `name`."""
     hosts: tuple[str, ...] = ()
-    """Endings of other host names that have these habits."""
+    """Endings of other host names that have this profile."""
     wire: Literal["chat", "anthropic"] = "chat"
     cap: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     ask_for_usage: bool = True
@@ -37,9 +37,9 @@ def _codes(*codes: int | str) -> frozenset[str]:
     return frozenset(map(str, codes))
 
 
-GENERIC = Habits("generic")
+GENERIC = ProviderProfile("generic")
 TABLE = (
-    Habits(
+    ProviderProfile(
         "alibaba",
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         ("ALIBABA_API_KEY",),
@@ -47,22 +47,24 @@ TABLE = (
         thinking="enable_thinking",
         busy_codes=_codes("insufficient_quota"),
     ),
-    Habits(
+    ProviderProfile(
         "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), thinking="reasoning", key_check="/key"
     ),
-    Habits("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), cap="max_completion_tokens", responses=True),
-    Habits("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), wire="anthropic"),
-    Habits(
+    ProviderProfile(
+        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), cap="max_completion_tokens", responses=True
+    ),
+    ProviderProfile("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), wire="anthropic"),
+    ProviderProfile(
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         catalogue="google",
     ),
-    Habits("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking"),
-    Habits("xai", "https://api.x.ai/v1", ("XAI_API_KEY",)),
-    Habits("mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False),
-    Habits("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
-    Habits(
+    ProviderProfile("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking"),
+    ProviderProfile("xai", "https://api.x.ai/v1", ("XAI_API_KEY",)),
+    ProviderProfile("mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False),
+    ProviderProfile("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    ProviderProfile(
         "moonshot",
         "https://api.moonshot.ai/v1",
         ("MOONSHOT_API_KEY",),
@@ -70,7 +72,7 @@ TABLE = (
         hosts=("moonshot.cn",),
         thinking="thinking",
     ),
-    Habits(
+    ProviderProfile(
         "zai",
         "https://api.z.ai/api/paas/v4",
         ("ZAI_API_KEY", "ZHIPU_API_KEY"),
@@ -79,26 +81,28 @@ TABLE = (
         spent_codes=_codes(1113, *range(1308, 1312), *range(1313, 1322)),
         busy_codes=_codes(1302, 1305),
     ),
-    Habits(
+    ProviderProfile(
         "minimax",
         "https://api.minimax.io/v1",
         ("MINIMAX_API_KEY",),
         spent_codes=_codes(1008),
         busy_codes=_codes(1000, 1001, 1002, 1024, 1033, 1039),
     ),
-    Habits("together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), "togetherai", hosts=("together.xyz",)),
-    Habits("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
-    Habits("azure", hosts=("openai.azure.com",), cap="max_completion_tokens", responses=True),
-    Habits("ollama", "http://localhost:11434/v1"),
-    Habits("lmstudio", "http://localhost:1234/v1"),
-    Habits("vllm", "http://localhost:8000/v1", thinking="chat_template_kwargs"),
-    Habits("llamacpp", "http://localhost:8080/v1", thinking="chat_template_kwargs"),
+    ProviderProfile(
+        "together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), "togetherai", hosts=("together.xyz",)
+    ),
+    ProviderProfile("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
+    ProviderProfile("azure", hosts=("openai.azure.com",), cap="max_completion_tokens", responses=True),
+    ProviderProfile("ollama", "http://localhost:11434/v1"),
+    ProviderProfile("lmstudio", "http://localhost:1234/v1"),
+    ProviderProfile("vllm", "http://localhost:8000/v1", thinking="chat_template_kwargs"),
+    ProviderProfile("llamacpp", "http://localhost:8080/v1", thinking="chat_template_kwargs"),
 )
 BY_NAME = {row.name: row for row in TABLE}
 KEY_VARIABLES = tuple(name for row in TABLE for name in row.key_variables)
 
 
-def habits_of(name: str, base_url: str) -> Habits:
+def profile_of(name: str, base_url: str) -> ProviderProfile:
     """By host where we know the host, and otherwise by the name that the user gave."""
     host = f".{urlsplit(base_url).hostname}"
     for row in TABLE:

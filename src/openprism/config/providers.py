@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from openprism.base.redaction import Password
 from openprism.config.environment import Environment
-from openprism.config.provider_table import TABLE, Habits
-from openprism.engine.replacing import Password
+from openprism.config.provider_table import TABLE, ProviderProfile
 from openprism.errors import ConfigError
 
 
@@ -17,7 +17,7 @@ from openprism.errors import ConfigError
 class Provider:
     name: str
     base_url: str = field(repr=False)
-    habits: Habits
+    profile: ProviderProfile
     origin: str
     """Where its key, or its entry, is set."""
     api_key: str | None = field(default=None, repr=False)
@@ -82,12 +82,12 @@ def key_problem(key: str | None, where: str) -> str | None:
     return None
 
 
-def key_from_env(row: Habits, env: Mapping[str, str]) -> str | None:
+def key_from_env(row: ProviderProfile, env: Mapping[str, str]) -> str | None:
     """The name of the variable that holds this provider's key."""
     return next((name for name in row.key_variables if name in env), None)
 
 
-def url_from_env(row: Habits, env: Environment, key: str | None) -> str:
+def url_from_env(row: ProviderProfile, env: Environment, key: str | None) -> str:
     """Where a key from this provider's variables belongs. One meant for a proxy must not go to the maker instead."""
     url = env.address(row.url_variable, key, row.key_variables) or row.base_url
     return clean_url(url, row.url_variable, versioned=row.wire == "anthropic")

@@ -10,9 +10,9 @@ from typing_extensions import TypedDict
 
 from openprism.config.environment import Environment
 from openprism.config.paths import read_text
-from openprism.config.provider_table import BY_NAME, habits_of
+from openprism.config.provider_table import BY_NAME, profile_of
 from openprism.config.providers import Provider, clean_url, key_from_env, key_problem, url_from_env
-from openprism.engine.families import declared_family
+from openprism.core.families import declared_family
 from openprism.errors import ConfigError
 
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -88,9 +88,9 @@ def provider_from(name: str, raw: object, origin: str, env: Environment, *, vers
         url = url_from_env(known, env, env.get(variable)) if variable in known.key_variables else known.base_url
     else:
         raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
-    habits = habits_of(name, url)
-    habits = habits._replace(wire=entry.get("api", habits.wire))
-    url = clean_url(url, where, versioned=versioned or habits.wire == "anthropic")
+    profile = profile_of(name, url)
+    profile = profile._replace(wire=entry.get("api", profile.wire))
+    url = clean_url(url, where, versioned=versioned or profile.wire == "anthropic")
     if key and key[:4].lower() == "env:":
         variable = _variable_in(key)
         key, origin = env.get(variable) or env.get(variable.upper()), variable
@@ -110,7 +110,7 @@ def provider_from(name: str, raw: object, origin: str, env: Environment, *, vers
     return Provider(
         name,
         url,
-        habits,
+        profile,
         origin,
         key,
         models=tuple(model["id"] for model in entry["models"]) if entry.get("models") else None,

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from openprism.config.config_file import ConfigFile
-from openprism.config.documents import Document, Location, Section, read_document
 from openprism.config.environment import Environment
 from openprism.config.preset_files import PresetEntry, SkillEntry
 from openprism.config.providers import Provider
 from openprism.config.providers_file import ENTRY_KEYS, provider_from
-from openprism.engine.presets import Preset
-from openprism.engine.triggers import CATEGORIES, names
+from openprism.config.yaml_document import Document, Location, Section, read_document
+from openprism.core.presets import Preset
+from openprism.core.triggers import CATEGORIES, names
 from openprism.errors import ConfigError
 
 _ROUTER = "Use skills with triggers, and the model `auto`."

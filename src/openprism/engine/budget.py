@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from openprism.engine.backend import CallError, Model, Seat
-from openprism.engine.families import distinct
-from openprism.engine.fitting import input_size, reachable
-from openprism.engine.messages import Message
-from openprism.engine.prompting import new_marker, panel_messages, with_material
-from openprism.engine.request import Plan
-from openprism.engine.results import Grade
-from openprism.engine.tokens import most_tokens, text_tokens
+from openprism.core.backend import CallError, Model, Seat
+from openprism.core.families import distinct
+from openprism.core.messages import Message
+from openprism.core.request import Plan
+from openprism.core.results import Grade
+from openprism.core.tokens import most_tokens, text_tokens
+from openprism.engine.prompts import new_marker, panel_messages, with_material
+from openprism.engine.windows import input_size, reachable
 from openprism.errors import UsageError
 
 MAX_TOOL_TURNS = 6
@@ -22,19 +22,19 @@ JUDGE_PROMPT = 1500
 """Tokens of a judge's instructions, by the count that errs high."""
 
 
-class Purse:
+class Budget:
     """Money that one seat may spend over all of its attempts and tool turns."""
 
     def __init__(self, usd: float) -> None:
         self.usd = usd
 
     def buys(self, model: Model, input_tokens: int, *, share: float = 1) -> int:
-        """Output tokens, after paying for the input out of this share of the purse."""
+        """Output tokens, after paying for the input out of this share of the budget."""
         left = self.usd * share - _cost(model, input_tokens, 0)
         return int(left * 1e6 / model.output_price + 1e-6) if model.output_price else sys.maxsize * (left > -1e-12)
 
     def affordable(self, model: Model, input_tokens: int, wanted: int) -> int:
-        """The largest output cap, up to `wanted`, whose worst case this purse covers."""
+        """The largest output cap, up to `wanted`, whose worst case this budget covers."""
         cap = min(wanted, self.buys(model, input_tokens))
         if cap < min(wanted, SMALLEST_ANSWER):
             raise CallError("cut", "Another call could pass the cost ceiling. Raise --max-cost.")
@@ -81,8 +81,8 @@ def estimate(plan: Plan) -> Estimate:
     )
 
 
-def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Purse]]:
-    """The output cap that the ceiling allows, and a purse for each panelist with the judge's last."""
+def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Budget]]:
+    """The output cap that the ceiling allows, and a budget for each panelist with the judge's last."""
     assert plan.max_cost is not None
     ceiling = f"--max-cost {plan.max_cost:g}"
     if unpriced := _unpriced(plan):
@@ -113,7 +113,7 @@ def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Pu
         low, high = (middle, high) if sum(_costs(plan, size, middle)) <= usable else (low, middle - 1)
     *panel, judge = _costs(plan, size, low)
     scale = (plan.max_cost - judge) / sum(panel) if sum(panel) else 0
-    return low, [*(Purse(cost * scale) for cost in panel), Purse(plan.max_cost - sum(panel) * scale)]
+    return low, [*(Budget(cost * scale) for cost in panel), Budget(plan.max_cost - sum(panel) * scale)]
 
 
 def paid_seats(plan: Plan) -> list[tuple[str, Seat]]:
@@ -137,7 +137,7 @@ def _costs(plan: Plan, input_tokens: int, cap: int) -> list[float]:
     costs = [_cost(model, input_tokens, written) for model, written in panel]
     if plan.judge is None:
         return [*costs, 0.0]
-    # The judge's purse is checked against a count that errs high, so the answers are allowed half as much again.
+    # The judge's budget is checked against a count that errs high, so the answers are allowed half as much again.
     answers = sum(written for _, written in panel) + sum(text_tokens(reply.text) for reply in plan.answers)
     read = input_tokens + JUDGE_PROMPT + answers * 3 // 2
     # A bake-off is judged in both orders, and a solution that fails its check gets one repair.

@@ -7,15 +7,15 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from openprism.engine.backend import Seat
-from openprism.engine.events import Event, SeatChecked, SeatFinished
-from openprism.engine.names import Names
-from openprism.engine.replacing import Redactor
-from openprism.engine.request import Plan
-from openprism.engine.results import Check, Reply, Run
-from openprism.engine.splitting import Splitter
+from openprism.base.redaction import Redactor
+from openprism.core.backend import Seat
+from openprism.core.events import Event, SeatChecked, SeatFinished
+from openprism.core.request import Plan
+from openprism.core.results import Check, Reply, Run
+from openprism.engine.judge.names import Names
+from openprism.engine.judge.splitter import Splitter
 from openprism.evaluation.journal import Journal, digest
-from openprism.evaluation.spending import NOT_THE_MODEL, Spender
+from openprism.evaluation.spender import NOT_THE_MODEL, Spender
 from openprism.evaluation.tasks import Task
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from openprism.engine.results import Check
+from openprism.core.results import Check
 from openprism.evaluation.tasks import Task
 
 _NAME = r"""(?P<name>[^\s'"`]+?)"""

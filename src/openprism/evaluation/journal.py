@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from openprism.config.loading import Config
+from openprism.config.config import Config
 from openprism.errors import UsageError
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from string import Template
 
 from openprism.errors import OpenPrismError, UsageError
-from openprism.evaluation import wording
+from openprism.evaluation import report_text
 from openprism.evaluation.chart import chart
 from openprism.evaluation.report import FUSED, Report, TaskResult
-from openprism.evaluation.scoring import Scored
+from openprism.evaluation.scores import Scored
 
 
 def check_destination(path: Path) -> None:
@@ -30,12 +30,12 @@ def write_page(report: Report, path: Path) -> None:
 
 
 def page(report: Report) -> str:
-    sections = [_bullets("", wording.findings(report))]
+    sections = [_bullets("", report_text.findings(report))]
     if report.rows:
         sections += [_table(report), chart(report.rows)]
     sections += [
-        _bullets("Read with care", [*wording.caveats(report), *report.notes]),
-        _bullets("Failures", map(wording.failure_text, report.failures)),
+        _bullets("Read with care", [*report_text.caveats(report), *report.notes]),
+        _bullets("Failures", map(report_text.failure_text, report.failures)),
     ]
     if report.rows:
         missed = [task for task in report.tasks if task.answers and not any(one.score for one in task.answers.values())]
@@ -46,9 +46,9 @@ def page(report: Report) -> str:
         ]
     return Template((files("openprism.evaluation") / "page.html").read_text("utf-8")).substitute(
         file=escape(report.file),
-        scope=escape(f"{report.created[:10]} · {wording.scope_line(report)}"),
+        scope=escape(f"{report.created[:10]} · {report_text.scope_line(report)}"),
         tone=report.verdict.split()[0],
-        verdict=escape(wording.verdict_line(report)),
+        verdict=escape(report_text.verdict_line(report)),
         sections="\n".join(sections),
     )
 
@@ -59,12 +59,12 @@ def _bullets(title: str, lines: Iterable[str]) -> str:
 
 
 def _table(report: Report) -> str:
-    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in wording.HEADINGS)
+    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in report_text.HEADINGS)
     body = "".join(
         f'<tr class="{row.role}"><th scope="row">{escape(name)}</th>'
         + "".join(f"<td>{escape(cell)}</td>" for cell in rest)
         + "</tr>"
-        for row, (name, *rest) in zip(report.rows, wording.table_rows(report), strict=True)
+        for row, (name, *rest) in zip(report.rows, report_text.table_rows(report), strict=True)
     )
     return f'<div class="wide"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 

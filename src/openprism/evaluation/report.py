@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from openprism.engine.backend import Seat
-from openprism.evaluation.scoring import Attempt, Scored, total_cost
-from openprism.evaluation.spending import Spender
+from openprism.core.backend import Seat
+from openprism.evaluation.scores import Attempt, Scored, total_cost
+from openprism.evaluation.spender import Spender
 from openprism.evaluation.statistics import Difference, paired_difference, percentile, smallest_cover
 from openprism.evaluation.tasks import Kind, Task
 

@@ -10,8 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
+from openprism.base.redaction import Redactor
 from openprism.config.paths import read_text
-from openprism.engine.replacing import Redactor
 from openprism.errors import UsageError
 from openprism.evaluation.notation import is_doubtful_version
 

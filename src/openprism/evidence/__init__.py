@@ -1,1 +1,1 @@
-"""What is brought to the models: files, the web, knowledge servers and test runs."""
+"""What is brought to the models: files, the web and knowledge servers."""

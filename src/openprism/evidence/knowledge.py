@@ -15,12 +15,12 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from openprism.engine.presets import KnowledgeSpec
-from openprism.engine.request import Source
-from openprism.engine.tokens import text_tokens
+from openprism.base.http import is_loopback
+from openprism.core.presets import KnowledgeSpec
+from openprism.core.request import Source
+from openprism.core.tokens import text_tokens
 from openprism.errors import OpenPrismError
-from openprism.evidence.functions import off_loop, sendable
-from openprism.net import is_loopback
+from openprism.evidence.function_tool import off_loop, sendable
 
 if TYPE_CHECKING:
     from mcp import Client

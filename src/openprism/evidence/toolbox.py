@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from openprism.config.loading import Config
-from openprism.engine.presets import Preset
-from openprism.engine.request import Source, Tool
-from openprism.evidence.fetch_guard import Guard
-from openprism.evidence.folder_tools import folder_tools
+from openprism.base.http import Http
+from openprism.config.config import Config
+from openprism.core.presets import Preset
+from openprism.core.request import Source, Tool
+from openprism.evidence.files.folder_tools import folder_tools
+from openprism.evidence.files.patterns import Exclusions
 from openprism.evidence.knowledge import Knowledge
-from openprism.evidence.links import Links
-from openprism.evidence.patterns import Exclusions
-from openprism.evidence.web_fetch import Pages, fetch_tool
-from openprism.evidence.web_search import Searcher, SearchSource, search_tool
-from openprism.net import Http
+from openprism.evidence.web.fetch import Pages, fetch_tool
+from openprism.evidence.web.fetch_guard import Guard
+from openprism.evidence.web.links import Links
+from openprism.evidence.web.search import Searcher, SearchSource, search_tool
 
 
 class Toolbox:

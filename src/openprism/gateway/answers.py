@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from openprism.engine.analysis import KINDS, points
-from openprism.engine.results import Analysis, Reply, Run
-from openprism.engine.summary import failure_line
-from openprism.engine.tokens import text_tokens
-from openprism.gateway.bodies import Json
-from openprism.gateway.refusals import Refusal
+from openprism.core.results import Analysis, Reply, Run
+from openprism.core.tokens import text_tokens
+from openprism.core.wording import failure_line
+from openprism.engine.judge.analysis import KINDS, points
+from openprism.gateway.http_errors import HttpError
+from openprism.gateway.json_body import Json
 
 Source = Literal["miss", "hit", "joined"]
 
@@ -102,7 +102,7 @@ class Answer:
             },
         }
         if self.codex and (run.status == "answered" or run.answer_kind == "cut_off"):
-            from openprism.gateway.codex import codex_of
+            from openprism.gateway.protocols.openfusion import codex_of
 
             fields["codex"] = codex_of(run)
         return fields
@@ -121,7 +121,7 @@ class Writer(Protocol):
 
     def closing(self, answer: Answer) -> str: ...
 
-    def error(self, refusal: Refusal) -> str: ...
+    def error(self, refusal: HttpError) -> str: ...
 
 
 def response_of(reply: Reply) -> Json:

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Iterable
 
-from openprism.engine.events import (
+from openprism.base.tasks import cancel_once
+from openprism.core.events import (
     AnalysisPoint,
     AnswerText,
     Event,
@@ -17,13 +18,12 @@ from openprism.engine.events import (
     SeatTool,
     Started,
 )
-from openprism.engine.messages import Message, ToolSpec
-from openprism.engine.request import Plan
-from openprism.engine.results import Grade, Run
-from openprism.engine.tasks import cancel_once
-from openprism.engine.tokens import likely_tokens, text_tokens
+from openprism.core.messages import Message, ToolSpec
+from openprism.core.request import Plan
+from openprism.core.results import Grade, Run
+from openprism.core.tokens import likely_tokens, text_tokens
 from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, response_of
-from openprism.gateway.bodies import Json, dumps
+from openprism.gateway.json_body import Json, dumps
 
 
 class Flight:

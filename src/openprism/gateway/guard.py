@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 
-from openprism.backends.wires.exchange import VIA_HEADER
+from openprism.backends.direct.exchange import VIA_HEADER
 from openprism.config.config_file import Server
-from openprism.engine.messages import Message
-from openprism.engine.prompting import prompt
+from openprism.core.messages import Message
+from openprism.engine.prompts import prompt
 from openprism.errors import ConfigError
-from openprism.gateway.refusals import Refusal
+from openprism.gateway.http_errors import HttpError
 
 _THIS_GATEWAY = secrets.token_hex(8)
 _MOST_HOPS = 3
@@ -41,11 +41,11 @@ class Guard:
         host = headers.get("host", "").lower()
         if not (self._any_host or (name := _name(host)) in self._hosts or _is_loopback(name)):
             message = "This Host is not one of the gateway's names. If it should be, add it to server.allowed_hosts."
-            raise Refusal(403, "host_not_allowed", message)
+            raise HttpError(403, "host_not_allowed", message)
         origin = headers.get("origin", "").lower()
         if origin and origin.partition("://")[2] != host and origin not in self.origins and "*" not in self.origins:
             message = "Pages from this Origin may not call the gateway. To let them, add it to server.allowed_origins."
-            raise Refusal(403, "origin_not_allowed", message)
+            raise HttpError(403, "origin_not_allowed", message)
 
     def admits(self, headers: Headers) -> bool:
         if not self.locked:
@@ -57,7 +57,7 @@ class Guard:
     def check_token(self, headers: Headers) -> None:
         if not self.admits(headers):
             message = "Send the gateway's token as `Authorization: Bearer TOKEN` or `x-api-key: TOKEN`."
-            raise Refusal(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})
+            raise HttpError(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})
 
 
 def onward_via(headers: Headers, messages: Sequence[Message]) -> str:
@@ -68,7 +68,7 @@ def onward_via(headers: Headers, messages: Sequence[Message]) -> str:
     nested = sum(system.count(prompt(name)) for name in _OWN_PROMPTS)
     if _THIS_GATEWAY in passed or max(len(passed), nested) >= _MOST_HOPS:
         message = "The gateway is among its own providers, which would loop. Seat the real models in its place."
-        raise Refusal(508, "loop_detected", message, {"x-should-retry": "false"})
+        raise HttpError(508, "loop_detected", message, {"x-should-retry": "false"})
     return ", ".join([*passed, _THIS_GATEWAY])
 
 

@@ -8,19 +8,19 @@ from urllib.parse import quote
 from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
-from openprism.engine.presets import Preset
-from openprism.engine.request import Request
+from openprism.core.presets import Preset
+from openprism.core.request import Request
 from openprism.gateway.answers import Answer, Source, Writer
-from openprism.gateway.asking import MIB, invalid, read
-from openprism.gateway.bodies import json_response
-from openprism.gateway.chat_api import ChatAsk
 from openprism.gateway.flights import Flight, estimate
 from openprism.gateway.guard import onward_via
-from openprism.gateway.logs import log
-from openprism.gateway.messages_api import MessagesAsk
-from openprism.gateway.refusals import Refusal, failure_of, refusal_for
+from openprism.gateway.http_errors import HttpError, failure_of, http_error_for
+from openprism.gateway.json_body import json_response
+from openprism.gateway.protocols.anthropic import MessagesAsk
+from openprism.gateway.protocols.openai_chat import ChatAsk
+from openprism.gateway.protocols.request import MIB, invalid, read
 from openprism.gateway.service import Service
 from openprism.gateway.state import Gateway
+from openprism.gateway.telemetry.logs import log
 
 BODY_LIMIT = 10 * MIB
 _HOLD_SECONDS = 1.5
@@ -47,7 +47,7 @@ class Completions:
         metrics, most = self._gateway.metrics, service.file.server.max_requests
         if metrics.in_flight >= most:
             message = f"{most} requests are running or queued, which is the limit (server.max_requests). Try again."
-            raise Refusal(503, "overloaded", message, {"retry-after": "1"})
+            raise HttpError(503, "overloaded", message, {"retry-after": "1"})
         metrics.in_flight += 1
         try:
             http = HttpRequest(scope, receive)
@@ -92,7 +92,7 @@ class _Relay:
             if not gone.done() or me.uncancel():
                 raise
         except Exception as error:
-            result = refusal_for(error, service.prism.redactor).code
+            result = http_error_for(error, service.prism.redactor).code
             raise
         finally:
             gone.cancel()
@@ -147,7 +147,7 @@ class _Relay:
         try:
             answer = self._ending(flight)
             result, tail = str(answer.run.status), writer.closing(answer)
-        except Refusal as refusal:
+        except HttpError as refusal:
             self._gateway.metrics.refusals[refusal.code] += 1
             result, tail = refusal.code, writer.error(refusal)
         await self._send({"type": "http.response.body", "body": (head + text + tail).encode()})
@@ -161,9 +161,9 @@ class _Relay:
         self._timer = asyncio.get_running_loop().call_later(seconds, ring)
 
     def _ending(self, flight: Flight) -> Answer:
-        """Raises Refusal for a run without an answer. Drafts and text cut at a cap count; broken-off text does not."""
+        """Raises for a run without an answer. Drafts and text cut at a cap count; broken-off text does not."""
         if flight.error or not flight.outcome:
-            raise refusal_for(flight.error, self._service.prism.redactor)
+            raise http_error_for(flight.error, self._service.prism.redactor)
         answer = Answer(flight.outcome, self._source, bool(self._ask.codex))
         run = answer.run
         if run.status == "answered" or run.answer_kind in ("drafts", "cut_off"):

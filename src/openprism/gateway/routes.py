@@ -18,20 +18,20 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from openprism._version import __version__
-from openprism.engine.presets import Preset, SeatSpec
-from openprism.engine.request import Request
+from openprism.core.presets import Preset, SeatSpec
+from openprism.core.request import Request
 from openprism.errors import OpenPrismError
-from openprism.gateway.asking import MIB, read
-from openprism.gateway.bodies import Json, json_response
-from openprism.gateway.chat_api import ChatAsk
+from openprism.gateway.api_presets import ApiPreset
 from openprism.gateway.flights import estimate
-from openprism.gateway.logs import log
-from openprism.gateway.made_presets import MadePreset
-from openprism.gateway.messages_api import MessagesAsk
-from openprism.gateway.refusals import Refusal, refusal_for
+from openprism.gateway.http_errors import HttpError, http_error_for
+from openprism.gateway.json_body import Json, json_response
+from openprism.gateway.protocols.anthropic import MessagesAsk
+from openprism.gateway.protocols.openai_chat import ChatAsk
+from openprism.gateway.protocols.request import MIB, read
 from openprism.gateway.relay import BODY_LIMIT, Completions
 from openprism.gateway.service import Service
 from openprism.gateway.state import Gateway
+from openprism.gateway.telemetry.logs import log
 
 _OPEN = ("/", "/v1/dashboard", "/health")
 """A browser cannot send a token with a page load, nor most probes with theirs. These give no figures without one."""
@@ -90,11 +90,11 @@ class Application:
             return None
         except HTTPException as error:
             code, advice = error.detail.lower().replace(" ", "_"), "The API is under /v1, as in /v1/chat/completions."
-            refusal = Refusal(error.status_code, code, f"{error.detail}. {advice}", error.headers)
+            refusal = HttpError(error.status_code, code, f"{error.detail}. {advice}", error.headers)
         except Exception as error:
-            if not isinstance(error, Refusal | OpenPrismError):
+            if not isinstance(error, HttpError | OpenPrismError):
                 log.exception("a request crashed")
-            refusal = refusal_for(error, service.prism.redactor)
+            refusal = http_error_for(error, service.prism.redactor)
         self._gateway.metrics.refusals[refusal.code] += 1
         log.debug("refused", extra={"fields": {"status": refusal.status, "code": refusal.code}})
         anthropic = scope["path"].startswith("/v1/messages") or "anthropic-version" in headers
@@ -153,12 +153,12 @@ class Application:
         if http.method != "POST":
             rows = [self._described(service, preset) for preset in service.presets.values()]
             return json_response({"object": "list", "data": rows, "total": len(rows)})
-        made = await read(http, MadePreset, MIB)
+        made = await read(http, ApiPreset, MIB)
         preset = made.preset()
         await service.prism.plan(Request("?", preset=preset, remote=True))
         service = self._gateway.service  # A reload may have come meanwhile.
         if preset.name in ("auto", "default", *service.presets):
-            raise Refusal(409, "preset_exists", f"The name {preset.name!r} is taken. Delete it, or choose another.")
+            raise HttpError(409, "preset_exists", f"The name {preset.name!r} is taken. Delete it, or choose another.")
         service.made.add(made)
         return json_response(self._described(service, preset), 201)
 
@@ -168,7 +168,7 @@ class Application:
         if http.method != "DELETE":
             return json_response(self._described(service, preset))
         if preset.origin == "built-in":
-            raise Refusal(409, "preset_built_in", f"{preset.name!r} is built in. To change it, define it in a file.")
+            raise HttpError(409, "preset_built_in", f"{preset.name!r} is built in. To change it, define it in a file.")
         if preset.name in service.made.presets:
             service.made.remove(preset.name)
         service.own.pop(preset.name, None)  # Its file is not touched, so a reload brings it back.

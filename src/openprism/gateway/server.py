@@ -15,13 +15,13 @@ from typing import Any
 
 import uvicorn
 
-from openprism.config.loading import Config, load_config
+from openprism.config.config import Config, load_config
 from openprism.errors import UsageError
-from openprism.gateway.logs import log, start_logging
-from openprism.gateway.reloading import Reloader
+from openprism.gateway.reloader import Reloader
 from openprism.gateway.routes import Application
 from openprism.gateway.service import file_of
 from openprism.gateway.state import Gateway
+from openprism.gateway.telemetry.logs import log, start_logging
 
 _BACKLOG = 4096
 _IDLE_SECONDS = 120

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
+from openprism.config.config import Config
 from openprism.config.config_file import ConfigFile, Rate
-from openprism.config.loading import Config
-from openprism.engine.messages import Message
-from openprism.engine.presets import BUILT_IN, Preset, preset_key
-from openprism.engine.prompting import last_user_index
-from openprism.engine.request import Request
-from openprism.engine.triggers import choose_skill
+from openprism.core.messages import Message
+from openprism.core.presets import BUILT_IN, Preset, preset_key
+from openprism.core.request import Request
+from openprism.core.triggers import choose_skill
+from openprism.engine.prompts import last_user_index
 from openprism.gateway.answers import Outcome
+from openprism.gateway.api_presets import ApiPresets
 from openprism.gateway.flights import Flight
 from openprism.gateway.guard import Guard
-from openprism.gateway.made_presets import MadePresets
-from openprism.gateway.refusals import Refusal
+from openprism.gateway.http_errors import HttpError
 from openprism.prism import Prism
 from openprism.prism.lineup import preset_for
 
@@ -38,7 +38,7 @@ class Service:
         self.own = dict(config.presets)
         """The operator's presets, less any that a caller has deleted."""
         # Not among the configuration's presets, whose seats are trusted.
-        self.made = MadePresets(config.history_file.with_name("gateway-presets.json"))
+        self.made = ApiPresets(config.history_file.with_name("gateway-presets.json"))
         self.prism = Prism(config, long_lived=True)
         self.cache: TTLCache[bytes, Outcome] = TTLCache(self.file.cache.max_size, self.file.cache.ttl)
         self.flights: dict[tuple[bytes, bool, bool], Flight] = {}
@@ -67,7 +67,7 @@ class Service:
         if found := self.own.get(key) or self.made.presets.get(key):
             return found
         known = ", ".join(dict.fromkeys(["auto", "default", *self.presets]))
-        raise Refusal(404, "model_not_found", f"There is no preset {key[:64]!r}. The models here are: {known}.")
+        raise HttpError(404, "model_not_found", f"There is no preset {key[:64]!r}. The models here are: {known}.")
 
     def choose(self, model: str, messages: Sequence[Message], has_tools: bool) -> Preset:
         if self.key(model) != "auto":

@@ -7,20 +7,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from openprism.backends.gate import ARRIVED
-from openprism.config.loading import Config
-from openprism.engine.request import Plan, Request
-from openprism.engine.results import Run
+from openprism.backends.direct.concurrency import ARRIVED
+from openprism.config.config import Config
+from openprism.core.request import Plan, Request
+from openprism.core.results import Run
 from openprism.errors import ConfigError, OpenPrismError
 from openprism.gateway.answers import Outcome, Source
-from openprism.gateway.bodies import digest
 from openprism.gateway.flights import Flight, context_tokens
-from openprism.gateway.health import Health
-from openprism.gateway.limits import Buckets
-from openprism.gateway.logs import JsonLines, log
-from openprism.gateway.metrics import Metrics
+from openprism.gateway.json_body import digest
+from openprism.gateway.rate_limits import Buckets
 from openprism.gateway.service import Service
-from openprism.gateway.tracing import traced
+from openprism.gateway.telemetry.health import Health
+from openprism.gateway.telemetry.logs import JsonLines, log
+from openprism.gateway.telemetry.metrics import Metrics
+from openprism.gateway.telemetry.tracing import traced
 from openprism.gateway.turns import Turns
 
 
@@ -43,11 +43,11 @@ class Gateway:
         log.setLevel(service.file.log.level.upper())
         for warning in service.warnings():
             log.warning(warning)
-        self._chores = self._spawn(self.health.watch(service)), self._spawn(_check_presets(service))
+        self._background = self._spawn(self.health.watch(service)), self._spawn(_check_presets(service))
 
     def _retire(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
+        for task in self._background:
+            task.cancel()
         self._spawn(self.service.aclose())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

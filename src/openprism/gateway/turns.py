@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import TTLCache
 
-from openprism.engine.messages import Echo
-from openprism.engine.prompting import last_user_index, new_marker
-from openprism.engine.request import Request
-from openprism.engine.results import Reply, Run
-from openprism.gateway.bodies import digest
+from openprism.core.messages import Echo
+from openprism.core.request import Request
+from openprism.core.results import Reply, Run
+from openprism.engine.prompts import last_user_index, new_marker
+from openprism.gateway.json_body import digest
 
 _CHARACTERS = 64_000_000
 _SECONDS = 6 * 3600

@@ -5,7 +5,7 @@ import os
 import sys
 
 from openprism._version import __version__
-from openprism.stdio import prepare_streams
+from openprism.base.stdio import prepare_streams
 
 _USAGE = "openprism-mcp is an MCP server on stdio, which a host starts. Run `openprism init` to add it to yours."
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from openprism.engine import events
-from openprism.engine.request import Plan
-from openprism.engine.summary import progress_line
-from openprism.engine.tasks import cancel_once
+from openprism.base.tasks import cancel_once
+from openprism.core import events
+from openprism.core.request import Plan
 from openprism.prism import Prism
+from openprism.report.summary import progress_line
 
 Report = Callable[[float, float | None, str | None], Awaitable[None]]
 _HEARTBEAT_SECONDS = 3.0

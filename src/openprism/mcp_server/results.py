@@ -4,23 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from openprism.engine.analysis import points
-from openprism.engine.backend import Model
-from openprism.engine.results import Run
-from openprism.engine.seating import strength
-from openprism.engine.summary import (
-    attached_line,
-    check_lines,
-    failure_line,
-    footer,
-    grade_line,
-    last_failure,
-    price_of,
-    reply_line,
-    unjudged_text,
-)
+from openprism.core.backend import Model
+from openprism.core.ranking import strength
+from openprism.core.results import Run
+from openprism.core.wording import failure_line, unjudged_text
+from openprism.engine.judge.analysis import points
 from openprism.errors import UsageError
-from openprism.prism.survey import Survey
+from openprism.prism.model_list import Survey
+from openprism.report.summary import attached_line, check_lines, footer, grade_line, last_failure, price_of, reply_line
 
 
 class _Size(NamedTuple):

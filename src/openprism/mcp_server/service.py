@@ -8,17 +8,17 @@ from typing import Any
 
 import httpx_aiohttp  # noqa: F401 - loaded with this module, off the event loop, rather than in the first call
 
-from openprism.config.loading import load_config, modified
-from openprism.engine.request import Request
-from openprism.engine.results import Run
-from openprism.engine.summary import plan_lines
+from openprism.config.config import load_config, modified
+from openprism.core.request import Request
+from openprism.core.results import Run
 from openprism.errors import OpenPrismError, UsageError
 from openprism.mcp_server.jobs import Job, Progress, Report
 from openprism.mcp_server.results import model_list, panelist_result, run_result
 from openprism.mcp_server.roots import Project
 from openprism.mcp_server.tools import Bakeoff, Code, Models, Research
 from openprism.prism import Prism
-from openprism.prism.survey import survey
+from openprism.prism.model_list import survey
+from openprism.report.summary import plan_lines
 
 _KEPT_IN_MEMORY = 64
 """Finished runs, so that `run_id` works without history too."""

@@ -5,16 +5,16 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Self
 
-from openprism.config.loading import Config, load_config
-from openprism.engine.events import Event, Finished, Listener, Noted
-from openprism.engine.fusion import fuse
-from openprism.engine.replacing import Redactor
-from openprism.engine.request import Plan, Request
-from openprism.engine.results import Run
-from openprism.engine.tasks import cancel_and_wait
-from openprism.history.saved import History, Recorder
-from openprism.net import Http
-from openprism.prism.planning import Planner
+from openprism.base.http import Http
+from openprism.base.redaction import Redactor
+from openprism.base.tasks import cancel_and_wait
+from openprism.config.config import Config, load_config
+from openprism.core.events import Event, Finished, Listener, Noted
+from openprism.core.request import Plan, Request
+from openprism.core.results import Run
+from openprism.engine.run import fuse
+from openprism.history.runs import History, Recorder
+from openprism.prism.planner import Planner
 from openprism.prism.roster import Roster
 
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from openprism.engine.analysis import KINDS, points
-from openprism.engine.messages import FileRef, Image, Material, Message
-from openprism.engine.prompting import fence, last_user_index, with_material
-from openprism.engine.replacing import HIDDEN, Redactor, Replacements
-from openprism.engine.request import Request
-from openprism.engine.results import Run
-from openprism.engine.secret_text import holds_diff
+from openprism.base.redaction import HIDDEN, Redactor, Replacements
+from openprism.base.secret_text import holds_diff
+from openprism.core.messages import FileRef, Image, Material, Message
+from openprism.core.request import Request
+from openprism.core.results import Run
+from openprism.engine.judge.analysis import KINDS, points
+from openprism.engine.prompts import fence, last_user_index, with_material
 from openprism.errors import UsageError
-from openprism.evidence.files import Attachments, some
-from openprism.history.saved import Turn
+from openprism.evidence.files.attachments import Attachments, some
+from openprism.history.runs import Turn
 from openprism.prism.thread_files import ThreadFiles
 
 

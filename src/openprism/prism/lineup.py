@@ -9,13 +9,13 @@ from functools import cache
 from importlib.resources import files
 
 from openprism.config.backends import BACKENDS, PANEL_BACKENDS
-from openprism.config.loading import Config
-from openprism.engine.backend import Backend, Model, Seat
-from openprism.engine.families import CLAUDE_ALIASES
-from openprism.engine.messages import Material, Message
-from openprism.engine.presets import Preset, SeatSpec, preset_key
-from openprism.engine.request import Request, ThreadSettings
-from openprism.engine.seating import choose_panel, strength
+from openprism.config.config import Config
+from openprism.core.backend import Backend, Model, Seat
+from openprism.core.families import CLAUDE_ALIASES
+from openprism.core.messages import Material, Message
+from openprism.core.presets import Preset, SeatSpec, preset_key
+from openprism.core.ranking import choose_panel, strength
+from openprism.core.request import Request, ThreadSettings
 from openprism.errors import ConfigError, UsageError
 from openprism.prism.roster import Roster, Venue
 
@@ -49,7 +49,7 @@ def preset_for(
     if len(specs) == 1 and isinstance(parts[0], str):
         key = preset_key(specs[0].ref)
         if key == "auto":
-            from openprism.engine.triggers import choose_skill
+            from openprism.core.triggers import choose_skill
 
             return choose_skill(config.presets.values(), messages, bool(request.client_tools), material), True
         if key in config.presets:

@@ -7,18 +7,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from openprism.backends.direct import DirectBackend
+from openprism.backends.direct.backend import DirectBackend
+from openprism.base.http import Http, is_loopback
+from openprism.base.redaction import Redactor
 from openprism.config.backends import BACKENDS, PANEL_BACKENDS
-from openprism.config.loading import Config
+from openprism.config.config import Config
 from openprism.config.providers import Provider
-from openprism.engine.backend import Backend, Model, Seat
-from openprism.engine.presets import Place, SeatSpec
-from openprism.engine.replacing import Redactor
+from openprism.core.backend import Backend, Model, Seat
+from openprism.core.presets import Place, SeatSpec
 from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
-from openprism.net import Http, is_loopback
 
 if TYPE_CHECKING:
-    from openprism.backends.claude_code import ClaudeCodeBackend
+    from openprism.backends.programs.claude_code import ClaudeCodeBackend
 
 
 _LOCAL_SERVERS = ("local", "ollama", "lmstudio", "vllm", "llamacpp")

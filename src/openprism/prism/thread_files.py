@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from openprism.engine.messages import FileRef, Image, Material
-from openprism.engine.replacing import Redactor
+from openprism.base.redaction import Redactor
+from openprism.core.messages import FileRef, Image, Material
 from openprism.errors import UsageError
-from openprism.evidence.files import Attachments
-from openprism.history.saved import Turn
+from openprism.evidence.files.attachments import Attachments
+from openprism.history.runs import Turn
 
 
 @dataclass(slots=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from openprism.config.loading import Config
-from openprism.engine.presets import Preset, SeatSpec
-from openprism.engine.request import Request, ThreadSettings
-from openprism.engine.results import Mode
-from openprism.history.saved import Turn
+from openprism.config.config import Config
+from openprism.core.presets import Preset, SeatSpec
+from openprism.core.request import Request, ThreadSettings
+from openprism.core.results import Mode
+from openprism.history.runs import Turn
 
 
 def inherited(request: Request, last: Turn, config: Config) -> tuple[Request, ThreadSettings]:

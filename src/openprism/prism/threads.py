@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from openprism.config.loading import Config
-from openprism.engine.request import Request
+from openprism.config.config import Config
+from openprism.core.request import Request
 from openprism.errors import UsageError
-from openprism.evidence.ignore_rules import repository_of
-from openprism.history.saved import History, Turn
+from openprism.evidence.files.ignore_rules import repository_of
+from openprism.history.runs import History, Turn
 
 
 class Thread(NamedTuple):

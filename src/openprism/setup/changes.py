@@ -13,13 +13,13 @@ from openprism.errors import ConfigError
 from openprism.setup.editable import Editable, Keys, Unreadable, lookup, same
 from openprism.setup.entries import Entry, Wanted, fit_to_show, merged
 from openprism.setup.host_file import HostFile
-from openprism.setup.hosts import NAME, Host, Shape
+from openprism.setup.hosts import NAME, Host, RequestModel
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     file: HostFile
-    shape: Shape
+    shape: RequestModel
     before: Editable
     after: Editable
     ours: Entry
@@ -40,11 +40,11 @@ class Change:
         return "\n".join(difflib.unified_diff(sides[0], sides[1], name, name, lineterm=""))
 
 
-def block(file: HostFile, shape: Shape, entry: Entry) -> str:
+def block(file: HostFile, shape: RequestModel, entry: Entry) -> str:
     return file.syntax()("").put(shape.keys, entry).text.rstrip()
 
 
-def shapes_in(host: Host, text: Editable) -> list[Shape]:
+def shapes_in(host: Host, text: Editable) -> list[RequestModel]:
     return [shape for shape in host.shapes if lookup(text.data, shape.keys) is not None]
 
 
@@ -88,7 +88,7 @@ def command_files(host: Host, env: Mapping[str, str]) -> Iterator[tuple[HostFile
             yield HostFile.read(folder / source.name), source.read_text(encoding="utf-8")
 
 
-def _existing(host: Host, shape: Shape, file: HostFile, text: Editable) -> Entry:
+def _existing(host: Host, shape: RequestModel, file: HostFile, text: Editable) -> Entry:
     """Our entry as it is, if it is something that can be merged into."""
     kinds: dict[Keys, type] = {shape.keys[:depth]: dict for depth in range(1, len(shape.keys) + 1)}
     kinds[(*shape.keys, shape.env)] = dict

@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from openprism.config.loading import Config
+from openprism.config.config import Config
 from openprism.config.providers import Provider
 from openprism.config.settings import PREFIX, Settings
-from openprism.engine.backend import Seat
-from openprism.engine.families import distinct
-from openprism.engine.messages import Message, Params
-from openprism.engine.presets import Preset
-from openprism.engine.request import Plan, Request
-from openprism.engine.summary import reply_line
+from openprism.core.backend import Seat
+from openprism.core.families import distinct
+from openprism.core.messages import Message, Params
+from openprism.core.presets import Preset
+from openprism.core.request import Plan, Request
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 from openprism.prism.lineup import Lineup, preset_for
+from openprism.report.summary import reply_line
 from openprism.setup.finding import Finding
 
 _SECONDS = 5.0
@@ -196,7 +196,7 @@ class _Doctor:
         return [Finding("history", "ok", str(config.history_file))]
 
     async def sandbox(self) -> list[Finding]:
-        from openprism.evidence.verifier import sandbox_problem
+        from openprism.verify.verifier import sandbox_problem
 
         if not self._prism.config.settings.sandbox:
             return [Finding("sandbox", "warn", "OPENPRISM_SANDBOX=0, so --verify runs models' code unconfined.")]

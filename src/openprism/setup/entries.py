@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from openprism.config.config import Config
 from openprism.config.env_file import present
-from openprism.config.loading import Config
 from openprism.config.paths import source_checkout
 from openprism.setup import variables
-from openprism.setup.hosts import Host, Shape
-from openprism.setup.launching import launches_pypi
+from openprism.setup.hosts import Host, RequestModel
+from openprism.setup.launch_command import launches_pypi
 
 Entry = dict[str, Any]
 WAIT = "OPENPRISM_MCP_WAIT"
@@ -32,7 +32,7 @@ class Wanted:
     config: Config
 
 
-def merged(host: Host, shape: Shape, wanted: Wanted, old: Entry) -> Entry:
+def merged(host: Host, shape: RequestModel, wanted: Wanted, old: Entry) -> Entry:
     """The launch and the flags replace what is there. All else only fills gaps, so the user's additions stay."""
     entry = dict(old)
     if shape.type:
@@ -67,7 +67,7 @@ def command_of(entry: Entry) -> list[str]:
     return [str(word) for part in parts if part for word in (part if isinstance(part, list) else [part])]
 
 
-def faults(host: Host, shape: Shape, entry: Entry, config: Config) -> Iterator[tuple[str, str]]:
+def faults(host: Host, shape: RequestModel, entry: Entry, config: Config) -> Iterator[tuple[str, str]]:
     """Each with its fix."""
     again = f"Run `openprism init --host {host.name} --write`."
     command = command_of(entry)
@@ -106,7 +106,7 @@ def reminders(host: Host, wanted: Wanted) -> Iterator[str]:
         yield f"The copy that uvx runs reads the settings in {config.home} only if OPENPRISM_HOME names that folder."
 
 
-def fit_to_show(entry: Entry, ours: Entry, shape: Shape) -> Entry:
+def fit_to_show(entry: Entry, ours: Entry, shape: RequestModel) -> Entry:
     """Any text that `init` would not write itself is hidden: users keep keys in env, arguments and headers."""
     known = {*_texts(ours), *variables.KNOWN, shape.type}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from openprism.config.loading import Config
+from openprism.config.config import Config
 from openprism.errors import ConfigError
 from openprism.setup.changes import shapes_in
 from openprism.setup.editable import Editable, lookup

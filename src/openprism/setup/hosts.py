@@ -14,7 +14,7 @@ NAME = "openprism"
 """What our entry is called in every host."""
 
 
-class Shape(NamedTuple):
+class RequestModel(NamedTuple):
     """Where in the file the servers are, and how one is written."""
 
     section: tuple[str, ...] = ("mcpServers",)
@@ -37,7 +37,7 @@ class Host(NamedTuple):
     program: str
     files: tuple[str, ...]
     """Its user-level config, the usual place first. Of `A | B`, the first whose variable is set applies."""
-    shapes: tuple[Shape, ...] = (Shape(),)
+    shapes: tuple[RequestModel, ...] = (RequestModel(),)
     """A new entry gets the first."""
     refuses: tuple[str, ...] = ()
     """What it is known not to accept in its JSON."""
@@ -70,7 +70,7 @@ class Host(NamedTuple):
 
 
 _STRICT = ("comments", "trailing commas")
-_OPENCODE = Shape(("mcp",), "local", one_list=True, env="environment", timeout="timeout")
+_OPENCODE = RequestModel(("mcp",), "local", one_list=True, env="environment", timeout="timeout")
 _EDITOR_REFERENCE = "${env:%s}"
 TABLE = (
     # A timeout could only shorten Claude Code's own limit.
@@ -79,7 +79,7 @@ TABLE = (
         "Claude Code",
         "claude",
         ("$CLAUDE_CONFIG_DIR/.claude.json | $HOME/.claude.json",),
-        (Shape(type="stdio"),),
+        (RequestModel(type="stdio"),),
         refuses=_STRICT,
         check="claude mcp list",
     ),
@@ -118,7 +118,7 @@ TABLE = (
         "Gemini CLI",
         "gemini",
         ("$GEMINI_CLI_HOME/.gemini/settings.json | $HOME/.gemini/settings.json",),
-        (Shape(timeout="timeout"),),
+        (RequestModel(timeout="timeout"),),
         refuses=("trailing commas",),
         passes="no secrets",
         reference="${%s:-}",
@@ -129,7 +129,7 @@ TABLE = (
         "Codex",
         "codex",
         ("$CODEX_HOME/config.toml | $HOME/.codex/config.toml",),
-        (Shape(("mcp_servers",), timeout="tool_timeout_sec", per_second=1),),
+        (RequestModel(("mcp_servers",), timeout="tool_timeout_sec", per_second=1),),
         passes="basics",
         name_list="env_vars",
         check="codex mcp get openprism",
@@ -140,7 +140,7 @@ TABLE = (
         "VS Code",
         "code",
         ("$APPS/Code/User/mcp.json",),
-        (Shape(("servers",), "stdio"),),
+        (RequestModel(("servers",), "stdio"),),
         passes="basics",
         reference=_EDITOR_REFERENCE,
         desktop=True,

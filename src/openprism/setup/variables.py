@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from openprism.config.config import SEARCH_VARIABLES, Config
 from openprism.config.env_file import present
-from openprism.config.loading import SEARCH_VARIABLES, Config
 from openprism.config.paths import read_text
 from openprism.config.provider_table import KEY_VARIABLES, TABLE
 from openprism.config.settings import PREFIX, Settings

@@ -3,14 +3,14 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from openprism.backends.local.naming import embedded, named, require_extra
+from openprism.backends.local.model_ids import embedded, named, require_extra
 from openprism.backends.local.process import ModelProcess, environment
 from openprism.backends.local.protocol import Job
-from openprism.config.loading import Config
-from openprism.engine.backend import Abilities, Call, Chunk, Model, Note
-from openprism.engine.prompting import without_tool_turns
-from openprism.engine.replacing import Redactor
-from openprism.net import Http
+from openprism.base.http import Http
+from openprism.base.redaction import Redactor
+from openprism.config.config import Config
+from openprism.core.backend import Abilities, Call, Chunk, Model, Note
+from openprism.engine.prompts import without_tool_turns
 
 
 class LocalBackend:

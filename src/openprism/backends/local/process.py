@@ -10,8 +10,8 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 
 from openprism.backends.local.protocol import Failure, Job, Line, Share, decode, encode
-from openprism.config.loading import Config
-from openprism.engine.backend import CallError, Chunk, End, Status
+from openprism.config.config import Config
+from openprism.core.backend import CallError, Chunk, End, Status
 
 _IDLE_SECONDS = 300
 """A server gives a model's memory back after this long without a call."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from openprism.engine.backend import End, Note, Reason, Status, Text, Usage
+from openprism.core.backend import End, Note, Reason, Status, Text, Usage
 
 
 class Job(NamedTuple):

@@ -9,10 +9,10 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from openprism.backends.local.protocol import Failure, Job, Line, Share, decode, encode
-from openprism.engine.backend import CallError, Status
+from openprism.core.backend import CallError, Status
 
 if TYPE_CHECKING:
-    from openprism.backends.local.generating import Generator
+    from openprism.backends.local.generator import Generator
 
 
 class Worker:
@@ -39,13 +39,13 @@ class Worker:
                 self._send(Failure("upstream", f"It could not run ({type(error).__name__}: {error}). {advice}"))
 
     def _load(self) -> "Generator":
-        from openprism.backends.local.fetching import fetched
+        from openprism.backends.local.download import fetched
 
         folder = Path(self._model_id)
         if not folder.is_absolute():
             folder = fetched(self._model_id, self._send, _check_before_weights)
         self._send(Status("loading"))
-        from openprism.backends.local.generating import Generator
+        from openprism.backends.local.generator import Generator
 
         return Generator(folder)
 
@@ -67,7 +67,7 @@ class Worker:
 
 
 def _check_before_weights(folder: Path) -> None:
-    from openprism.backends.local.generating import chat_tokenizer
+    from openprism.backends.local.generator import chat_tokenizer
 
     chat_tokenizer(folder)
 

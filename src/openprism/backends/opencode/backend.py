@@ -6,17 +6,17 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from openprism.backends.programs import find_program
 from openprism.backends.relaying import unapplied
-from openprism.config.loading import Config
-from openprism.engine.backend import Abilities, Access, Call, CallError, Chunk, Model, Note
-from openprism.engine.prompting import told_no_tools
-from openprism.engine.replacing import Redactor
+from openprism.base.http import Http
+from openprism.base.process import find_program
+from openprism.base.redaction import Redactor
+from openprism.config.config import Config
+from openprism.core.backend import Abilities, Access, Call, CallError, Chunk, Model, Note
+from openprism.engine.prompts import told_no_tools
 from openprism.errors import ConfigError, NotInstalledError, UsageError
-from openprism.net import Http
 
 if TYPE_CHECKING:
-    from openprism.backends.opencode.hosting import Host
+    from openprism.backends.opencode.host import Host
 
 _OWN_SERVER = "Unset OPENPRISM_OPENCODE_URL and _PORT to use a private server."
 
@@ -57,7 +57,7 @@ class OpencodeBackend:
                         "opencode is not installed: it was not found on PATH or in the usual folders. "
                         "Install it, set OPENPRISM_OPENCODE_URL to a server, or use --backend direct."
                     )
-            from openprism.backends.opencode.hosting import Host
+            from openprism.backends.opencode.host import Host
 
             self._host = Host(self._config, self._http, self._redactor, program)
         return self._host

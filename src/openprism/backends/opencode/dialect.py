@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from openprism.backends.facts import Facts, count, dig, number
-from openprism.backends.failures import classify, read_complaint
+from openprism.backends.failures import classify, read_error_body
 from openprism.backends.opencode.rules import Rule
-from openprism.engine.backend import CallError, Chunk, Model, ToolUse
-from openprism.engine.families import family_of, looks_like_chat
-from openprism.engine.messages import Image
+from openprism.core.backend import CallError, Chunk, Model, ToolUse
+from openprism.core.families import family_of, looks_like_chat
+from openprism.core.messages import Image
 
 Json = dict[str, Any]
 AGENT = "openprism"
@@ -70,7 +70,7 @@ class ToolCalled(NamedTuple):
     """The step will be followed by another."""
 
 
-Happening = Chunk | Step | Retry | Form | Began | ToolCalled
+SessionEvent = Chunk | Step | Retry | Form | Began | ToolCalled
 
 
 class Dialect(Protocol):
@@ -101,7 +101,7 @@ class Dialect(Protocol):
 
     def delete(self, session: str) -> Ask: ...
 
-    def read(self, kind: str, data: Json) -> Iterator[Happening]:
+    def read(self, kind: str, data: Json) -> Iterator[SessionEvent]:
         """Raises CallError when the session has failed."""
 
 
@@ -145,7 +145,7 @@ def tool_use(name: str, given: Any, *, failed: bool) -> ToolUse:
 def provider_failure(model: Model, status: Any, body: Any, headers: Mapping[str, str] | None = None) -> CallError:
     advice = f"Sign in to {model.provider} again with `opencode auth login`."
     return classify(
-        f"{model.provider} (through opencode)", count(status), read_complaint(body), headers, key_advice=advice
+        f"{model.provider} (through opencode)", count(status), read_error_body(body), headers, key_advice=advice
     )
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from openprism.backends import disk_cache
 from openprism.backends.facts import dig
-from openprism.backends.programs import stamp, user_home
+from openprism.base.process import stamp, user_home
 from openprism.config import paths
-from openprism.engine.backend import Model
+from openprism.core.backend import Model
 
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc", "plugin", "plugins")
 _MANAGED = ("/etc/opencode", "/Library/Application Support/opencode")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from openprism.engine.backend import Access
+from openprism.core.backend import Access
 
 _WEB = ("webfetch", "websearch")
 # grep is left out: it prints lines of secret files, whatever the rules for reading say.

@@ -7,16 +7,16 @@ import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 
+from openprism.backends.direct.wires.wire import refused
 from openprism.backends.facts import count, dig
 from openprism.backends.failures import MALFORMED
 from openprism.backends.opencode import dialect
+from openprism.backends.opencode.connection import Inbox, Link
 from openprism.backends.opencode.dialect import Began, Form, Prompt, Retry, Step, ToolCalled
-from openprism.backends.opencode.link import Inbox, Link
 from openprism.backends.opencode.rules import rules_for
-from openprism.backends.wires.wire import refused
-from openprism.engine.backend import Call, CallError, Chunk, End, Note, Text, Usage
-from openprism.engine.prompting import single_prompt
-from openprism.engine.secret_files import SECRET_FOLDERS, SECRET_NAMES
+from openprism.base.secret_files import SECRET_FOLDERS, SECRET_NAMES
+from openprism.core.backend import Call, CallError, Chunk, End, Note, Text, Usage
+from openprism.engine.prompts import single_prompt
 
 _REQUESTS_WITH_TOOLS = 30
 _LONG_WAIT = 30
@@ -63,10 +63,10 @@ class Session:
                 event = await self._inbox.get()
                 if isinstance(event, CallError):
                     raise event
-                for happening in self._api.read(*event):
-                    if isinstance(happening, Form):
-                        await self._link.ask(happening.dismiss)
-                    for chunk in self._follow(happening):
+                for session_event in self._api.read(*event):
+                    if isinstance(session_event, Form):
+                        await self._link.ask(session_event.dismiss)
+                    for chunk in self._follow(session_event):
                         yield chunk
                         if isinstance(chunk, End):
                             return
@@ -111,21 +111,21 @@ class Session:
             "secret_folders": SECRET_FOLDERS,
         }
 
-    def _follow(self, happening: dialect.Happening) -> Iterator[Chunk]:
-        if isinstance(happening, Began):
+    def _follow(self, session_event: dialect.SessionEvent) -> Iterator[Chunk]:
+        if isinstance(session_event, Began):
             self._began = True
-        elif isinstance(happening, ToolCalled):
+        elif isinstance(session_event, ToolCalled):
             self._tool_called = True
-        elif isinstance(happening, Step):
-            yield from self._step(happening)
-        elif isinstance(happening, Retry):
-            self._retry(happening)
-        elif isinstance(happening, Form):
-            if happening.kind.startswith("websearch"):
+        elif isinstance(session_event, Step):
+            yield from self._step(session_event)
+        elif isinstance(session_event, Retry):
+            self._retry(session_event)
+        elif isinstance(session_event, Form):
+            if session_event.kind.startswith("websearch"):
                 yield Note(_NO_SEARCH)
         else:
-            self._wrote = self._wrote or isinstance(happening, Text)
-            yield happening
+            self._wrote = self._wrote or isinstance(session_event, Text)
+            yield session_event
 
     def _step(self, step: Step) -> Iterator[Chunk]:
         fresh, written, thought, cached, stored = (
@@ -225,4 +225,4 @@ class Session:
             async with asyncio.timeout(2):
                 while not self._began and self._link.alive:
                     if not isinstance(event := await self._inbox.get(), CallError):
-                        self._began = any(isinstance(happening, Began) for happening in self._api.read(*event))
+                        self._began = any(isinstance(session_event, Began) for session_event in self._api.read(*event))

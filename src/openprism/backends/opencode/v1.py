@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from openprism.backends.facts import dig, number, when
 from openprism.backends.opencode import dialect
-from openprism.backends.opencode.dialect import Ask, Began, Happening, Json, Prompt, Retry, Step, ToolCalled
-from openprism.engine.backend import CallError, Model, Reason, Text, Thought
+from openprism.backends.opencode.dialect import Ask, Began, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
+from openprism.core.backend import CallError, Model, Reason, Text, Thought
 
 _REASONS: dict[str, tuple[Reason, str]] = {
     "ProviderAuthError": ("auth", "Sign in again with `opencode auth login`."),
@@ -78,7 +78,7 @@ class V1:
     def delete(self, session: str) -> Ask:
         return Ask("DELETE", f"/session/{session}", self._where)
 
-    def read(self, kind: str, data: Json) -> Iterator[Happening]:
+    def read(self, kind: str, data: Json) -> Iterator[SessionEvent]:
         if kind == "message.part.delta":
             yield (Thought if data["partID"] in self._thoughts else Text)(str(data["delta"]))
         elif kind == "message.part.updated":
@@ -94,7 +94,7 @@ class V1:
         elif kind in ("session.idle", "session.deleted"):
             raise dialect.stopped()
 
-    def _part(self, part: Json) -> Iterator[Happening]:
+    def _part(self, part: Json) -> Iterator[SessionEvent]:
         if part["type"] == "reasoning":  # Its deltas look like those of the answer.
             self._thoughts.add(part["id"])
         elif part["type"] == "step-finish":

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
+from openprism.backends.direct.wires.wire import refused
 from openprism.backends.facts import dig, number
 from openprism.backends.opencode import dialect
-from openprism.backends.opencode.dialect import Ask, Began, Form, Happening, Json, Prompt, Retry, Step, ToolCalled
-from openprism.backends.wires.wire import refused
-from openprism.engine.backend import CallError, Model, Text, Thought
+from openprism.backends.opencode.dialect import Ask, Began, Form, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
+from openprism.core.backend import CallError, Model, Text, Thought
 
 # What it reports for a model that its catalogue lacks.
 _GUESSED_LIMITS = {"context": 200_000, "max_output": 32_000}
@@ -79,7 +79,7 @@ class V2:
     def delete(self, session: str) -> Ask:
         return Ask("DELETE", f"/api/session/{session}")
 
-    def read(self, kind: str, data: Json) -> Iterator[Happening]:
+    def read(self, kind: str, data: Json) -> Iterator[SessionEvent]:
         match kind.removeprefix("session."):
             case "text.delta":
                 yield Text(str(data["delta"]))
@@ -98,7 +98,7 @@ class V2:
             case "step.ended":
                 yield Step(str(data.get("finish")), data.get("tokens") or {}, number(data.get("cost")))
             case "retry.scheduled":
-                yield Retry(*_complaint(data["error"]), data["at"] / 1000)
+                yield Retry(*_error_body(data["error"]), data["at"] / 1000)
             case "step.failed" | "execution.failed":
                 raise self._failure(data["error"])
             case "form.created":
@@ -116,7 +116,7 @@ class V2:
         if _kind(error) in _SPENT:
             said = f"{self._prompt.model.provider} (through opencode): {str(error.get('message')).rstrip('.')}."
             return CallError("no_credit", f"{said} Add credit or wait for the limit to reset, or choose another model.")
-        said, status = _complaint(error)
+        said, status = _error_body(error)
         return dialect.provider_failure(self._prompt.model, status, said)
 
 
@@ -124,7 +124,7 @@ def _kind(error: Json) -> str:
     return str(error.get("type")).removeprefix("provider.")
 
 
-def _complaint(error: Json) -> tuple[str, int | None]:
+def _error_body(error: Json) -> tuple[str, int | None]:
     status = error.get("status") or _STATUS_OF_TYPE.get(_kind(error))
     if status and status >= 400:
         return str(dig(error, "response.body") or error.get("message")), status

@@ -1,0 +1,159 @@
+"""One provider's HTTP exchanges: send the request, and read the reply as chunks."""
+
+import asyncio
+import json
+import re
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, suppress
+
+import httpx
+from httpx_sse import EventSource, ServerSentEvent
+
+from openprism.backends.direct.quirks import Adaptations
+from openprism.backends.direct.wires.anthropic import AnthropicWire
+from openprism.backends.direct.wires.chat import ChatWire
+from openprism.backends.direct.wires.responses import ResponsesWire
+from openprism.backends.direct.wires.wire import Json, Wire
+from openprism.backends.failures import MALFORMED, classify, read_error_body
+from openprism.base.http import Capped, Http, never_sent, parsed
+from openprism.config.providers import Provider
+from openprism.core.backend import Call, CallError, Chunk
+from openprism.core.ranking import responses_only
+from openprism.errors import ConfigError
+
+VIA_HEADER = "x-openprism-via"
+NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ConfigError)
+# From GPT-5.4 on, tools and reasoning go together only in the Responses API.
+_TOOLS_NEED_RESPONSES = re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])")
+_ADAPTATIONS = 4
+_BYTES_PER_TOKEN_AT_MOST = 1024
+_USAGE_SECONDS = 5.0
+_DRAIN_SECONDS = 0.05
+
+
+def headers_for(provider: Provider) -> dict[str, str]:
+    key = provider.api_key
+    if provider.profile.wire == "anthropic":
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def refusal(provider: Provider, response: httpx.Response) -> CallError:
+    if response.is_redirect:  # Following it could hand the key to another host.
+        return CallError("upstream", f"{provider.address} redirects elsewhere. Put the final address in base_url.")
+    return _failure(provider, response.status_code, response.text, response.headers)
+
+
+def unreachable(provider: Provider, error: Exception, *, rejected: bool = True) -> CallError:
+    why = str(error).rstrip(".") or type(error).__name__
+    message = (
+        f"The connection to {provider.name} ({provider.address}) failed: {why}. Check that it is running and reachable."
+    )
+    return CallError("upstream", message, transient=not isinstance(error, ConfigError), rejected=rejected)
+
+
+def _failure(provider: Provider, status: int | None, body: object, headers: httpx.Headers | None = None) -> CallError:
+    advice = f"Check the key in {provider.origin}." if provider.api_key else f"Add its api_key in {provider.origin}."
+    return classify(provider.name, status, read_error_body(body), headers, profile=provider.profile, key_advice=advice)
+
+
+class Exchange:
+    def __init__(self, provider: Provider, http: Http) -> None:
+        self._provider = provider
+        self._http = http
+        self._headers = headers_for(provider) | {"content-type": "application/json"}
+        self._adaptations: dict[str, Adaptations] = defaultdict(Adaptations)
+
+    def _wire(self, call: Call, adaptations: Adaptations) -> Wire:
+        profile = self._provider.profile
+        if profile.wire == "anthropic":
+            return AnthropicWire(call, profile)
+        needed = profile.responses and (
+            responses_only(call.model.id) or (call.tools and _TOOLS_NEED_RESPONSES.match(call.model.id))
+        )
+        return ResponsesWire(call, profile) if needed or adaptations.needs_responses else ChatWire(call, profile)
+
+    async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
+        provider = self._provider
+        adaptations = self._adaptations[call.model.id]
+        refused: list[Json] = []
+        response: httpx.Response | None = None
+        while True:
+            wire = self._wire(call, adaptations)
+            body = wire.body()
+            for note in adaptations.apply(body, call):
+                yield note
+            if response and (body in refused or len(refused) > _ADAPTATIONS):
+                raise refusal(provider, response)
+            response = await self._send(wire.path, body, call.via)
+            try:
+                response.stream = Capped(response, max(call.max_tokens, 8192) * _BYTES_PER_TOKEN_AT_MOST)
+                if response.is_success:
+                    async with aclosing(self._read(wire, response)) as chunks:
+                        async for chunk in chunks:
+                            yield chunk
+                    return
+                await response.aread()
+            except NETWORK_ERRORS as error:
+                raise unreachable(provider, error, rejected=not response.is_success) from None
+            except MALFORMED:
+                message = f"{provider.name} sent a reply that is not its API's. Check base_url, or try again."
+                raise CallError("upstream", message, transient=True, rejected=False) from None
+            finally:
+                await response.aclose()
+                del response.stream  # It points back at the response, and would leave both to the collector.
+            if response.status_code not in (400, 404, 422):
+                raise refusal(provider, response)
+            refused.append(body)
+            adaptations.learn(read_error_body(response.text).text, body)
+
+    async def _send(self, path: str, body: Json, via: str | None) -> httpx.Response:
+        url = self._provider.url(path)
+        headers = self._headers | {VIA_HEADER: via} if via else self._headers
+        try:
+            client = self._http.client(url)
+            request = client.build_request("POST", parsed(url), content=json.dumps(body).encode(), headers=headers)
+            return await client.send(request, stream=True)
+        except Exception as error:  # The aiohttp transport lets its own errors through for a malformed response.
+            raise unreachable(self._provider, error, rejected=never_sent(error)) from None
+
+    async def _read(self, wire: Wire, response: httpx.Response) -> AsyncGenerator[Chunk, None]:
+        closed = False
+        if "event-stream" in response.headers.get("content-type", ""):
+            async with aclosing(EventSource(response).aiter_sse()) as events:
+                while not closed:
+                    event = await (_trailing(events, _USAGE_SECONDS) if wire.complete else anext(events, None))
+                    if event is None:
+                        break
+                    data = event.data
+                    if closed := data.startswith("[DONE]") or event.event in ("message_stop", "response.completed"):
+                        await _trailing(events, _DRAIN_SECONDS)  # Reading to the end keeps the connection.
+                    if data and not data.startswith("[DONE]"):
+                        for chunk in self._fed(wire, json.loads(data)):
+                            yield chunk
+        else:  # Some servers ignore `stream`.
+            closed = True
+            for chunk in self._fed(wire, json.loads(await response.aread())):
+                yield chunk
+        for chunk in wire.finish(closed):
+            yield chunk
+
+    def _fed(self, wire: Wire, event: Json) -> Iterator[Chunk]:
+        yield from wire.feed(event)
+        if event.get("type") == "response.failed":
+            raise _failure(self._provider, None, event["response"])
+        if (
+            event.get("error")
+            or event.get("type") == "error"
+            or ("base_resp" in event and event["base_resp"]["status_code"])
+        ):
+            raise _failure(self._provider, None, event)
+
+
+async def _trailing(events: AsyncIterator[ServerSentEvent], seconds: float) -> ServerSentEvent | None:
+    """An event after the end of the answer, which a server that then lingers or drops must not cost."""
+    with suppress(*NETWORK_ERRORS):
+        async with asyncio.timeout(seconds):
+            return await anext(events, None)
+    return None

@@ -1,0 +1,97 @@
+"""A provider's own list of models."""
+
+import asyncio
+import hashlib
+import time
+from pathlib import Path
+
+import httpx
+
+from openprism.backends import disk_cache
+from openprism.backends.direct.exchange import NETWORK_ERRORS, headers_for, refusal, unreachable
+from openprism.backends.facts import Facts, from_listing
+from openprism.base.http import Capped, Http, is_loopback
+from openprism.base.tasks import cancel_and_wait
+from openprism.config.providers import Provider
+from openprism.core.backend import CallError
+
+_SECONDS = 4.0
+_BRIEF = 30.0
+"""How long a failure, or the list of a server on this machine, is believed."""
+
+
+class Listing:
+    def __init__(self, provider: Provider, folder: Path, http: Http) -> None:
+        self._provider = provider
+        self._http = http
+        # What a key may use differs from key to key.
+        name = hashlib.sha256(f"{provider.base_url} {provider.api_key}".encode()).hexdigest()[:16]
+        self._file = None if is_loopback(provider.base_url) else folder / f"models-{name}.json"
+        self._lock = asyncio.Lock()
+        self._refreshing: asyncio.Task[None] | None = None
+        rows, age = disk_cache.read(self._file) if self._file else (None, disk_cache.DAY)
+        self.rows: dict[str, Facts] = rows if isinstance(rows, dict) else {}
+        """The last list that was read, by model id, in the provider's order."""
+        self.failure: CallError | None = None
+        self._fresh_until = time.monotonic() + disk_cache.DAY - age
+
+    async def refresh(self, *, force: bool = False) -> None:
+        async with self._lock:
+            if time.monotonic() < self._fresh_until and not force:
+                return
+            try:
+                self.rows, self.failure = await self._fetch(), None
+            except CallError as error:
+                self.failure = error
+            keep = self._file is not None and self.failure is None
+            self._fresh_until = time.monotonic() + (disk_cache.DAY if keep else _BRIEF)
+            if self._file and keep:
+                disk_cache.write(self._file, self.rows)
+
+    def refresh_soon(self) -> None:
+        if time.monotonic() >= self._fresh_until and (self._refreshing is None or self._refreshing.done()):
+            self._refreshing = asyncio.create_task(self.refresh())
+
+    async def aclose(self) -> None:
+        await cancel_and_wait(self._refreshing)
+
+    async def probe(self) -> CallError | None:
+        """What is wrong with the URL or the key, by calls that cost nothing."""
+        await self.refresh(force=True)
+        if self.failure is None and (path := self._provider.profile.key_check):
+            try:
+                async with asyncio.timeout(_SECONDS):
+                    await self._get(self._provider.url(path), {})
+            except CallError as error:
+                return error if error.reason == "auth" else None
+            except NETWORK_ERRORS as error:
+                return unreachable(self._provider, error)
+        return self.failure
+
+    async def _get(self, url: str, query: dict[str, str]) -> httpx.Response:
+        page = httpx.URL(url).copy_merge_params(query)
+        async with self._http.client(url).stream("GET", page, headers=headers_for(self._provider)) as response:
+            response.stream = Capped(response, 32 << 20)
+            await response.aread()
+        if not response.is_success:
+            raise refusal(self._provider, response)
+        return response
+
+    async def _fetch(self) -> dict[str, Facts]:
+        provider = self._provider
+        url = provider.url("/models")
+        query = {"limit": "1000"} if provider.profile.wire == "anthropic" else {}
+        rows: dict[str, Facts] = {}
+        try:
+            async with asyncio.timeout(_SECONDS):
+                while True:
+                    body = (await self._get(url, query)).json()
+                    found = body if isinstance(body, list) else body["data"] or []
+                    rows |= {row["id"].removeprefix("models/"): from_listing(row) for row in found}
+                    if not (query and isinstance(body, dict) and body.get("has_more")):
+                        return rows
+                    query["after_id"] = body["last_id"]
+        except NETWORK_ERRORS as error:
+            raise unreachable(provider, error) from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise CallError("upstream", f"{provider.address}/models is not a list of models. Check base_url.") from None

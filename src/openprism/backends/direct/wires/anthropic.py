@@ -1,0 +1,144 @@
+"""Anthropic's Messages API."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of
+from openprism.backends.facts import count, dig
+from openprism.config.provider_table import ProviderProfile
+from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
+from openprism.core.messages import Echo, Image, Message, ToolCall
+
+_INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_ECHOED = ("text", "thinking", "redacted_thinking", "tool_use")
+
+
+class AnthropicWire:
+    name: ClassVar[str] = "anthropic"
+    path: ClassVar[str] = "/messages"
+
+    def __init__(self, call: Call, profile: ProviderProfile) -> None:
+        self._call = call
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+        self._usage: Json = {}
+        self._stop: str | None = None
+        self._model: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._stop)
+
+    def body(self) -> Json:
+        call, params = self._call, self._call.params
+        turns: list[Json] = []
+        body: Json = {"model": call.model.id, "max_tokens": call.max_tokens, "stream": True, "messages": turns}
+        for message in call.messages:
+            role = "assistant" if message.role == "assistant" else "user"
+            if message.role == "system":
+                body["system"] = message.text
+            elif turns and turns[-1]["role"] == role:
+                turns[-1]["content"] = [*turns[-1]["content"], *self._content(message)]
+            else:
+                turns.append({"role": role, "content": self._content(message)})
+        if params.temperature is not None:
+            body["temperature"] = params.temperature
+        if params.think is False:
+            body["thinking"] = {"type": "disabled"}
+        elif params.think_budget:
+            body["thinking"] = {"type": "enabled", "budget_tokens": params.think_budget}
+        elif params.think:
+            body["thinking"] = {"type": "adaptive"}
+        if schema := dig(params.response_format, "json_schema.schema"):
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        if call.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in call.tools
+            ]
+            if choice := call.tool_choice:
+                kinds = {"none": {"type": "none"}, "required": {"type": "any"}}
+                body["tool_choice"] = kinds.get(choice, {"type": "tool", "name": choice})
+        return body
+
+    def _content(self, message: Message) -> list[Json]:
+        if blocks := echoed(message, self._call, self.name):
+            return list(blocks)
+        blocks = [image_block(image) for image in message.images]
+        # An empty text block is refused.
+        if message.text.strip() or not (blocks or message.tool_calls):
+            blocks.append({"type": "text", "text": message.text if message.text.strip() else "(empty)"})
+        if message.role == "tool":
+            return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
+        calls = (
+            {"type": "tool_use", "id": c.id, "name": c.name, "input": _object(c.arguments)} for c in message.tool_calls
+        )
+        return [*blocks, *calls]
+
+    def feed(self, event: Json) -> Iterator[Chunk]:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            delta = event["delta"]
+            for field in ("text", "thinking", "signature", "partial_json"):
+                if piece := text_of(delta.get(field)):
+                    self._pieces.setdefault((event["index"], field), []).append(piece)
+                    yield Text(piece) if field == "text" else Thought(piece if field == "thinking" else "")
+        elif kind == "content_block_start":
+            yield from self._start(event["index"], event["content_block"])
+        elif kind in ("message_start", "message", "message_delta"):
+            message = event.get("message") or event
+            for index, block in enumerate(message.get("content") or ()):
+                yield from self._start(index, block)
+            self._model = text_of(message.get("model")) or self._model
+            self._stop = (event.get("delta") or message).get("stop_reason") or self._stop
+            self._usage |= {name: value for name, value in (message.get("usage") or {}).items() if value is not None}
+            if self._usage:
+                yield usage_of(self._usage)
+
+    def _start(self, index: int, block: Json) -> Iterator[Chunk]:
+        self._blocks[index] = block
+        if block["type"] == "text" and block["text"]:
+            yield Text(text_of(block["text"]))
+        elif block["type"] in ("thinking", "redacted_thinking"):
+            yield Thought(text_of(block.get("thinking")))
+
+    def finish(self, closed: bool) -> Iterator[Chunk]:
+        if self._stop == "refusal":
+            raise refused("refusal")
+        if not self._stop:
+            return
+        for (index, field), pieces in self._pieces.items():
+            block = self._blocks.setdefault(index, {"type": "text"})
+            block[field] = block.get(field, "") + "".join(pieces)
+        blocks = [block for block in self._blocks.values() if block["type"] in _ECHOED and block.get("text") != ""]
+        calls = []
+        for block in blocks:
+            if block["type"] == "tool_use":
+                arguments = block.pop("partial_json", "") or json.dumps(block.get("input") or {})
+                block["input"] = _object(arguments)
+                calls.append(ToolCall(text_of(block["id"]), text_of(block["name"]), arguments))
+        echo = Echo(self._call.model.provider, self.name, blocks) if calls else None
+        yield End(self._stop in ("max_tokens", "model_context_window_exceeded"), tuple(calls), echo, self._model)
+
+
+def usage_of(usage: Json) -> Usage:
+    """Anthropic counts cached input apart from the rest."""
+    parts = [count(usage.get(name)) for name in _INPUT]
+    read = None if parts[0] is None else sum(filter(None, parts))
+    return Usage(read, count(usage.get("output_tokens")), cached_tokens=parts[1] or 0)
+
+
+def image_block(image: Image) -> Json:
+    inline = image.inline
+    source = (
+        {"type": "base64", "media_type": inline[0], "data": inline[1]} if inline else {"type": "url", "url": image.url}
+    )
+    return {"type": "image", "source": source}
+
+
+def _object(arguments: str) -> Any:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(arguments), dict):
+            return value
+    return {}

@@ -1,0 +1,204 @@
+"""OpenAI's Chat Completions, as each provider really speaks it."""
+
+import secrets
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of, tool_images_apart
+from openprism.backends.facts import count, dig, number
+from openprism.config.provider_table import ProviderProfile, Thinking
+from openprism.core.backend import Call, CallError, Chunk, End, Text, Thought, Usage
+from openprism.core.messages import Echo, Message, Params, ToolCall
+
+_TRUNCATED = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+_FILTERED = ("content_filter", "sensitive")
+_FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "malformed_function_call")
+
+
+class ChatWire:
+    name: ClassVar[str] = "chat"
+    path: ClassVar[str] = "/chat/completions"
+
+    def __init__(self, call: Call, profile: ProviderProfile) -> None:
+        self._call = call
+        self._profile = profile
+        self._content: list[str] = []
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+        self._extra: Json = {}
+        self._calls: dict[Any, Json] = {}
+        self._refusal = ""
+        self._finish = ""
+        self._model: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._finish)
+
+    def body(self) -> Json:
+        call, profile, params = self._call, self._profile, self._call.params
+        optional = {
+            "stream_options": {"include_usage": True} if profile.ask_for_usage else None,
+            "temperature": params.temperature,
+            "frequency_penalty": params.frequency_penalty,
+            "response_format": params.response_format,
+        }
+        body: Json = {
+            "model": call.model.id,
+            "messages": [self._message(message) for message in tool_images_apart(call.messages)],
+            "stream": True,
+            profile.cap: call.max_tokens,
+            **{name: value for name, value in optional.items() if value is not None},
+            **_thinking(profile.thinking, params),
+        }
+        if call.tools:
+            body["tools"] = [
+                {
+                    "type": "function",
+                    "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
+                }
+                for t in call.tools
+            ]
+            if choice := call.tool_choice:
+                named = {"type": "function", "function": {"name": choice}}
+                body["tool_choice"] = choice if choice in ("none", "required") else named
+        return body
+
+    def _message(self, message: Message) -> Json:
+        sent: Json = {"role": message.role, "content": message.text}
+        if message.images:
+            images = ({"type": "image_url", "image_url": {"url": image.url}} for image in message.images)
+            sent["content"] = [{"type": "text", "text": message.text}, *images]
+        if message.tool_call_id:
+            sent["tool_call_id"] = message.tool_call_id
+        if message.tool_calls:
+            sent["content"] = message.text or None
+            sent["tool_calls"] = [_sent_call(call) for call in message.tool_calls]
+            if self._profile.thinking == "thinking":  # These refuse a tool turn without the field, even an empty one.
+                sent["reasoning_content"] = ""
+        return sent | (echoed(message, self._call, self.name) or {})
+
+    def feed(self, event: Json) -> Iterator[Chunk]:
+        choice = event["choices"][0] if event.get("choices") else {}
+        delta = choice.get("delta") or choice.get("message") or {}
+        content = delta.get("content")
+        if len(delta) > 1 or content is None:
+            yield from self._besides_content(delta)
+        if isinstance(content, list):
+            for part in content:
+                if part.get("type") == "thinking":
+                    inner = part["thinking"]
+                    yield Thought(inner if isinstance(inner, str) else "".join(p.get("text", "") for p in inner))
+                else:
+                    yield self._text(text_of(part.get("text")))
+        elif content:
+            yield self._text(text_of(content))
+        if finish := choice.get("finish_reason"):
+            self._finish = finish.lower()
+        if self._model is None and event.get("model"):
+            self._model = text_of(event["model"])
+        if usage := event.get("usage") or choice.get("usage") or ("x_groq" in event and dig(event, "x_groq.usage")):
+            yield _usage(usage)
+
+    def _text(self, text: str) -> Text:
+        self._content.append(text)
+        return Text(text)
+
+    def _besides_content(self, delta: Json) -> Iterator[Chunk]:
+        thought = ""
+        for field in ("reasoning_content", "reasoning"):
+            if text := text_of(delta.get(field)):
+                self._reasoning.setdefault(field, []).append(text)
+                thought = text
+        details = delta.get("reasoning_details") or ()
+        for detail in details:
+            self._add_detail(detail)
+        if thought or details:
+            yield Thought(thought)
+        self._refusal += text_of(delta.get("refusal"))
+        if extra := delta.get("extra_content"):
+            self._extra = {"extra_content": extra}
+        for fragment in delta.get("tool_calls") or ():
+            self._add_fragment(fragment)
+            yield Thought("")
+
+    def _add_detail(self, detail: Json) -> None:
+        """Streamed pieces of one entry go back as that one entry, with its signature."""
+        last = self._details[-1] if self._details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if field and (last.get("type"), last.get("index")) == (detail["type"], detail.get("index")):
+            text = text_of(last.get(field)) + text_of(detail.get(field))
+            last |= {key: value for key, value in detail.items() if value} | {field: text}
+        else:
+            self._details.append(dict(detail))
+
+    def _add_fragment(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        key = fragment.get("index")
+        if key is None:
+            # With no index and no id, a name starts a call and anything else continues the last.
+            key = fragment.get("id") or (len(self._calls) if function.get("name") else next(reversed(self._calls), 0))
+        call = self._calls.setdefault(key, {"id": "", "name": "", "arguments": []})
+        call["id"] = call["id"] or text_of(fragment.get("id"))
+        call["name"] = call["name"] or text_of(function.get("name"))
+        call["arguments"].append(text_of(function.get("arguments")))
+        if extra := fragment.get("extra_content"):
+            call["extra_content"] = extra
+
+    def finish(self, closed: bool) -> Iterator[Chunk]:
+        if self._finish in _FILTERED or self._refusal:
+            raise refused(self._refusal or self._finish)
+        if self._finish in _FAILED:
+            message = f"The provider ended the reply early ({self._finish}). Try again."
+            raise CallError("upstream", message, transient=True, rejected=False)
+        if closed or self._finish:
+            # Some Mistral models take only ids of nine characters.
+            calls = tuple(
+                ToolCall(
+                    call["id"] or secrets.token_hex(5)[:9], call["name"], "".join(call["arguments"]).strip() or "{}"
+                )
+                for call in self._calls.values()
+            )
+            yield End(self._finish in _TRUNCATED, calls, self._echo(calls) if calls else None, self._model)
+
+    def _echo(self, calls: tuple[ToolCall, ...]) -> Echo:
+        fields: Json = {field: "".join(parts) for field, parts in self._reasoning.items()}
+        fields["content"] = "".join(self._content) or None
+        if (self._profile.name, self._call.model.family) == ("cerebras", "glm") and "reasoning" in fields:
+            fields["content"] = f"<think>\n{fields.pop('reasoning')}\n</think>\n\n{fields['content'] or ''}"
+        fields["tool_calls"] = [
+            _sent_call(call) | {key: raw[key] for key in raw.keys() & {"extra_content"}}
+            for call, raw in zip(calls, self._calls.values(), strict=True)
+        ]
+        if self._details:
+            fields["reasoning_details"] = self._details
+        return Echo(self._call.model.provider, self.name, fields | self._extra)
+
+
+def _sent_call(call: ToolCall) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def _thinking(style: Thinking, params: Params) -> Json:
+    budget = params.think_budget
+    on = bool(budget) if params.think is None else params.think
+    if params.think is None and not budget:
+        return {}
+    effort = "high" if on else "none"
+    styles: dict[Thinking, Json] = {
+        "reasoning_effort": {"reasoning_effort": effort},
+        "reasoning": {"reasoning": {"max_tokens": budget} if on and budget else {"effort": effort}},
+        "thinking": {"thinking": {"type": "enabled" if on else "disabled"}},
+        "enable_thinking": {"enable_thinking": on} | ({"thinking_budget": budget} if on and budget else {}),
+        "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": on}},
+    }
+    return styles[style]
+
+
+def _usage(usage: Json) -> Usage:
+    read, written, total = (count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total"))
+    if read is not None and total is not None:  # Gemini and xAI leave reasoning out of the completion count.
+        written = max(written or 0, total - read)
+    costs = (number(usage.get("cost")), number(usage.get("cost_usd")), number(usage.get("cost_in_usd_ticks"), 1e-10))
+    cached = count(dig(usage, "prompt_tokens_details.cached_tokens")) or 0
+    return Usage(read, written, next((cost for cost in costs if cost is not None), None), min(cached, read or 0))

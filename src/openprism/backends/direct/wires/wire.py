@@ -1,0 +1,60 @@
+"""What the protocols have in common."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, ClassVar, Protocol
+
+from openprism.config.provider_table import ProviderProfile
+from openprism.core.backend import Call, CallError, Chunk
+from openprism.core.messages import Image, Message
+
+Json = dict[str, Any]
+
+
+class Wire(Protocol):
+    """One call: its request, and the reading of its reply, streamed or whole."""
+
+    name: ClassVar[str]
+    path: ClassVar[str]
+
+    def __init__(self, call: Call, profile: ProviderProfile) -> None: ...
+
+    @property
+    def complete(self) -> bool:
+        """The model has said why it stopped, so little but usage can follow."""
+
+    def body(self) -> Json: ...
+
+    def feed(self, event: Json) -> Iterator[Chunk]: ...
+
+    def finish(self, closed: bool) -> Iterator[Chunk]:
+        """`closed` says that the provider marked the end. Without an `End` from here, the reply has dropped."""
+
+
+def echoed(message: Message, call: Call, wire: str) -> Any:
+    """What this very provider sent with the message, if it did."""
+    echo = message.echo
+    return echo.data if echo and (echo.provider, echo.wire) == (call.model.provider, wire) else None
+
+
+def tool_images_apart(messages: Sequence[Message]) -> Iterator[Message]:
+    """OpenAI's tool results hold only text, so their images follow them in a user message."""
+    for results, group in groupby(messages, lambda message: message.role == "tool"):
+        images: list[Image] = []
+        for message in group:
+            images += message.images if results else ()
+            yield replace(message, images=()) if results else message
+        if images:
+            yield Message("user", "The images from those tool results:", tuple(images))
+
+
+def text_of(value: Any) -> str:
+    if not isinstance(value, str | None):
+        raise TypeError("text is not a string")
+    return value or ""
+
+
+def refused(detail: str) -> CallError:
+    message = f"The model or its provider declined to answer ({detail}). Reword the question, or choose another model."
+    return CallError("refused", message, rejected=False)

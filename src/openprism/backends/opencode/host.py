@@ -1,0 +1,194 @@
+"""Keeping one server within reach for the whole process: the user's, or a private one that comes back if it dies."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import httpx
+
+from openprism.backends.opencode.connection import Link
+from openprism.backends.opencode.dialect import Ask
+from openprism.backends.opencode.logins import Logins
+from openprism.backends.opencode.private_server import PrivateServer
+from openprism.backends.opencode.session import Session
+from openprism.backends.relaying import BackgroundTasks, Shared
+from openprism.base.http import Http, is_loopback
+from openprism.base.redaction import Redactor
+from openprism.config.config import Config
+from openprism.config.provider_table import TABLE
+from openprism.core.backend import Call, CallError, Chunk, End, Model
+from openprism.errors import ConfigError
+
+_START_SECONDS = 30
+_GREETING_SECONDS = 4
+_LIST_SECONDS = 60
+"""How long a list of models is trusted."""
+
+
+class Host:
+    def __init__(self, config: Config, http: Http, redactor: Redactor, program: Path | None) -> None:
+        """With no `program`, the server is the one that the settings name."""
+        self._config = config
+        self._http = http
+        self._redactor = redactor
+        self._program = program
+        self._logins = Logins(program, config.real_env, config.cache_folder) if program else None
+        self._logins_at_start = ""
+        self._link: Link | None = None
+        self._models: Sequence[Model] = ()
+        self._connecting = Shared(self._connect, keep=math.inf, keep_failure=5)
+        self._relisting = Shared(self._relist, keep=1, keep_failure=1)
+        self._listed_at = 0.0
+        self._left_behind: list[Ask] = []
+        self._wanted = False
+        self._background = BackgroundTasks()
+        self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @property
+    def guarded(self) -> bool:
+        return bool(self._link and self._link.guarded)
+
+    @property
+    def exposed(self) -> bool:
+        return bool(self._link and self._link.exposed)
+
+    async def link(self) -> Link:
+        """Raises ConfigError."""
+        self._wanted = True
+        return await self._connected()
+
+    async def _connected(self) -> Link:
+        if (link := self._link) and (not link.alive or self._outdated(link)):
+            self._connecting.forget()
+        return await self._connecting.get()
+
+    def _outdated(self, link: Link) -> bool:
+        """opencode 1 reads its logins once, so a new one needs a new server."""
+        if not self._logins or link.users or not link.in_memory:
+            return False
+        return self._logins.state() != self._logins_at_start
+
+    async def models(self, *, live: bool = False) -> Sequence[Model]:
+        """`live` is for a caller that means to use opencode, rather than to see whether it could."""
+        self._wanted = self._wanted or live or self._config.settings.backend == "opencode"
+        logins = None if self._wanted else self._logins
+        if logins and self._config.providers and (free := logins.still_none()) is not None:
+            return free
+        link = await self._connected()
+        if asyncio.get_running_loop().time() > self._listed_at + _LIST_SECONDS:
+            await self.fresh_models()
+        unneeded = not self._wanted and self._config.providers and all(model.by_name_only for model in self._models)
+        if logins and unneeded and link.directory:
+            await link.aclose()  # The run will not need it, and it is large.
+            logins.remember_none(link.dialect.major, self._models)
+        return self._models
+
+    async def fresh_models(self) -> Sequence[Model]:
+        with suppress(CallError, ConfigError, TimeoutError):
+            await self._relisting.get()
+        return self._models
+
+    async def _relist(self) -> None:
+        self._listed_at = asyncio.get_running_loop().time()
+        if self._link:
+            async with asyncio.timeout(_GREETING_SECONDS):
+                self._models = await self._link.models(self._redactor)
+
+    async def _connect(self) -> Link:
+        if self._link:
+            await self._link.aclose()
+        server = link = None
+        try:
+            async with asyncio.timeout(_START_SECONDS if self._program else _GREETING_SECONDS) as deadline:
+                work_dir = self._work_dir()
+                if self._program:
+                    server = PrivateServer(self._program, _for_opencode(self._config), self._config.cache_folder)
+                    self._redactor.add([server.password])
+                    link = Link(
+                        self._http, httpx.URL(await server.start(work_dir)), ("opencode", server.password), server
+                    )
+                else:
+                    link = self._named()
+                await link.open(work_dir if is_loopback(link.address) else None)
+                deadline.reschedule(asyncio.get_running_loop().time() + _START_SECONDS)
+                self._models = await link.models(self._redactor)
+                link.left_behind = self._left_behind
+                await self._tidy(link)
+        except BaseException as error:
+            if opened := link or server:
+                await opened.aclose()
+            if isinstance(error, TimeoutError):
+                where = link.address if link and not server else self._program
+                raise ConfigError(f"opencode at {where} does not answer. Check that `opencode serve` works.") from None
+            if isinstance(error, OSError):
+                raise ConfigError(f"{self._program} cannot be run: {error}. Install opencode again.") from None
+            if isinstance(error, CallError):
+                raise ConfigError(str(error)) from None
+            raise
+        link.guarded = bool(server and server.has_plugin)
+        self._link, self._listed_at = link, asyncio.get_running_loop().time()
+        self._logins_at_start = self._logins.state() if self._logins else ""
+        return link
+
+    def _work_dir(self) -> Path | None:
+        """Always the same empty folder, since opencode keeps a record of each one that it is used in."""
+        with suppress(OSError):
+            work_dir = self._config.cache_folder / "opencode"
+            work_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return work_dir.resolve()
+        return None
+
+    def _named(self) -> Link:
+        settings, env = self._config.settings, self._config.env
+        text = settings.opencode_url or f"127.0.0.1:{settings.opencode_port}"
+        with suppress(httpx.InvalidURL):
+            url = httpx.URL(text if "://" in text else f"http://{text}")
+            if url.host and url.scheme in ("http", "https"):
+                password = url.password or env.get("OPENCODE_SERVER_PASSWORD") or env.get("OPENCODE_PASSWORD")
+                self._redactor.add([password or ""])
+                user = url.username or env.get("OPENCODE_SERVER_USERNAME", "opencode")
+                return Link(self._http, url, (user, password) if password else None)
+        raise ConfigError("OPENPRISM_OPENCODE_URL is not a web address. Write it as http://127.0.0.1:4096.")
+
+    async def _tidy(self, link: Link) -> None:
+        while self._left_behind:
+            with suppress(CallError):
+                await link.ask(self._left_behind.pop(0))
+
+    async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
+        """After `link`."""
+        assert self._link
+        session, whole = Session(self._link, call), False
+        try:
+            async with aclosing(session.stream()) as chunks:
+                async for chunk in chunks:
+                    whole = isinstance(chunk, End)
+                    yield chunk
+        finally:
+            closing = self._background.add(session.close(self._closed if whole else None))
+            if not whole:  # The provider's call is stopped before another can start.
+                await asyncio.wait([closing], timeout=1)
+
+    async def aclose(self) -> None:
+        self._closed.cancel()
+        await asyncio.gather(self._connecting.aclose(), self._relisting.aclose())
+        link = self._link
+        try:
+            await self._background.finish(0 if link and link.in_memory else 3)
+        finally:
+            if link:
+                await link.aclose()
+
+
+def _for_opencode(config: Config) -> dict[str, str]:
+    """The real environment, less any key that belongs at an address which opencode would not use."""
+    withheld = {
+        key
+        for row in TABLE
+        if (url := config.env.get(row.url_variable))
+        and not (row.name in ("openai", "anthropic") and config.real_env.get(row.url_variable) == url)
+        for key in row.key_variables
+    }
+    return {name: value for name, value in config.real_env.items() if name not in withheld}

@@ -1,0 +1,1 @@
+"""Models that are reached through a program on the user's machine."""

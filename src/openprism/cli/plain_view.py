@@ -1,0 +1,93 @@
+"""A run as plain lines: the answer streams to stdout, and the rest goes to stderr."""
+
+import sys
+
+from openprism.cli.output import safe, say, show, show_json
+from openprism.core import events
+from openprism.core.results import Run
+from openprism.core.wording import unjudged_text
+from openprism.report.summary import attached_line, footer, grade_line, last_failure, progress_line
+
+
+class PlainView:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self._panel: list[str] = []
+        self._answering = False
+        self._later: list[str] = []
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.SeatText():
+                pass
+            case events.AnswerText(text):
+                if not self.as_json:
+                    self._answering = True
+                    self.answer(text)
+            case events.Started(run):
+                self._panel = [reply.model for reply in run.panel]
+                self.begin(event)
+                if attached := attached_line(run.attached):
+                    self.line(attached)
+                for note in run.notes:
+                    self.line(f"Note: {note}", "yellow")
+            case events.JudgeStarted():
+                if self._answering:
+                    self._end_answer()
+                    self.line("That answer broke off. Starting again.", "yellow")
+            case events.Finished(run):
+                self._finish(run)
+            case events.Noted() | events.AnalysisPoint() | events.SeatChecked():
+                self._tell(
+                    progress_line(event, self._panel) or "", "yellow" if isinstance(event, events.Noted) else "dim"
+                )
+            case _:
+                if not self._answering and (line := progress_line(event, self._panel)):
+                    self.progress(line)
+
+    def begin(self, started: events.Started) -> None:
+        self.line(progress_line(started, self._panel) or "")
+
+    def progress(self, text: str) -> None:
+        self.line(text)
+
+    def line(self, text: str, style: str = "") -> None:
+        say(text)
+
+    def answer(self, text: str) -> None:
+        sys.stdout.write(safe(text))  # `running` flushes it, once for all that arrived together.
+
+    def close_answer(self) -> None:
+        show("")
+
+    def _tell(self, text: str, style: str) -> None:
+        """Both streams may share a screen or a file, so nothing is said in the middle of the answer."""
+        if self._answering:
+            self._later.append(text)
+        else:
+            self.line(text, style)
+
+    def _end_answer(self) -> None:
+        self._answering = False
+        self.close_answer()
+        while self._later:
+            self.line(self._later.pop(0), "yellow")
+
+    def _finish(self, run: Run) -> None:
+        # Answers that were paid for are shown even when nothing will judge them.
+        if run.status == "interrupted" and not self._answering and any(reply.ok for reply in run.panel):
+            self(events.AnswerText(unjudged_text(run.error, run.panel)))
+        if self._answering:
+            self._end_answer()
+        if self.as_json:
+            show_json(run.to_dict())
+        for source in run.sources:
+            self.line(f"Source: {source}", "dim")
+        for line in (last_failure(run) or "").splitlines():
+            self.line(line, "dim")
+        if run.files:
+            self.line(f"Files: {', '.join(file.path for file in run.files)}")
+        self.line(grade_line(run), {"full": "bold green", "degraded": "bold yellow", "stop": "bold red"}[run.grade])
+        self.line(footer(run), "dim")
+        if run.error and run.status != "interrupted":
+            self.line(f"Error: {run.error}", "red")

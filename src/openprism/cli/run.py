@@ -1,0 +1,137 @@
+"""Running one request from the command line, with the view that suits where its output goes."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+
+import typer
+
+from openprism.base.stdio import reader_left, stdout_failure
+from openprism.base.tasks import cancel_once
+from openprism.cli.event_loop import run_async
+from openprism.cli.output import say, show, show_json
+from openprism.cli.plain_view import PlainView
+from openprism.core.events import AnswerText, Event, Graded, JudgeStarted, Started
+from openprism.core.request import Plan, Request
+from openprism.core.results import Run
+from openprism.engine.budget import estimate, paid_seats
+from openprism.errors import OpenPrismError
+from openprism.prism import Prism
+from openprism.report.summary import plan_lines
+
+EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
+
+
+def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None:
+    """Exits unless the run is answered."""
+    # A screen can start again and JSON comes at the end, but a pipe cannot take text back.
+    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    request = replace(request, streamed=not as_json and not sys.stdout.isatty())
+
+    async def work(prism: Prism) -> Run | None:
+        plan = await prism.plan(request, priced=dry_run)
+        if dry_run:
+            _describe(plan, as_json)
+            return None
+        view = PlainView(as_json)
+        if live:
+            from openprism.cli.live_view import LiveView
+
+            view = LiveView(as_json)
+        saved = prism.config.settings.history
+        with _enter_key(live) as hurry:
+            run = await prism.run(plan, _Output(view, saved=saved), hurry)
+        if failure := stdout_failure():
+            step = f"See `openprism show {run.id}`." if saved else f"Here it is instead:\n{run.answer}"
+            raise OpenPrismError(f"Cannot write the answer: {failure}. {step}")
+        return run
+
+    run = run_async(work)
+    if run and (code := EXIT_CODES.get(run.status, 1)):
+        raise typer.Exit(code)
+    return run
+
+
+class _Output:
+    """Shows events. Once the reader has left, as `head` does, calls under way finish and nothing more is bought."""
+
+    def __init__(self, view: PlainView, *, saved: bool) -> None:
+        self._view = view
+        self._saved = saved
+        self._task = asyncio.current_task()
+        self._judged = False
+        self._flushing = False
+
+    def __call__(self, event: Event) -> None:
+        self._view(event)
+        match event:
+            case Started():
+                self._judged = event.judge is not None
+                self._stop_if_unread()
+            case Graded() if self._judged:
+                self._stop_if_unread()
+            case JudgeStarted():  # Also a retry, a stand-in or a repair.
+                self._stop_if_unread()
+            case AnswerText() if not self._flushing:
+                self._flushing = True
+                asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._flushing = False
+        sys.stdout.flush()
+        if not self._saved:  # With no history, nobody could ever read the rest.
+            self._stop_if_unread()
+
+    def _stop_if_unread(self) -> None:
+        if reader_left():
+            cancel_once(self._task)
+
+
+@contextmanager
+def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
+    """An event that Enter sets. The keyboard is read through the terminal, since stdin may have been a pipe."""
+    # With stdout piped, a pager further down may own the keyboard.
+    if sys.platform == "win32" or not (live and sys.stdout.isatty()):
+        yield None
+        return
+    import termios
+
+    terminal = sys.stderr.fileno()
+    try:
+        # A background job that touches the terminal is stopped.
+        keyboard = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK) if os.tcgetpgrp(terminal) == os.getpgrp() else None
+    except OSError:
+        keyboard = None
+    if keyboard is None:
+        yield None
+        return
+    hurry, loop = asyncio.Event(), asyncio.get_running_loop()
+    before, silent = termios.tcgetattr(keyboard), termios.tcgetattr(keyboard)
+    silent[3] &= ~termios.ECHO  # An echoed line feed would shift the live rows.
+
+    def pressed() -> None:
+        loop.remove_reader(keyboard)
+        hurry.set()
+
+    termios.tcsetattr(keyboard, termios.TCSAFLUSH, silent)
+    loop.add_reader(keyboard, pressed)
+    try:
+        yield hurry
+    finally:
+        loop.remove_reader(keyboard)
+        if os.isatty(keyboard):  # It is not, once the terminal has closed.
+            termios.tcsetattr(keyboard, termios.TCSAFLUSH, before)
+        os.close(keyboard)
+
+
+def _describe(plan: Plan, as_json: bool) -> None:
+    if as_json:
+        seats = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in paid_seats(plan)]
+        show_json({"dry_run": True, "seats": seats, **asdict(estimate(plan)), "notes": plan.notes})
+        return
+    for note in plan.notes:
+        say(f"Note: {note}")
+    show("\n".join(plan_lines(plan)))

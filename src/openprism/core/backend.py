@@ -1,0 +1,196 @@
+"""The one seam between the engine and a model."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from openprism.core.messages import Echo, Message, Params, ToolCall, ToolSpec
+from openprism.errors import OpenPrismError
+
+Reason = Literal[
+    "auth", "no_credit", "rate_limited", "unknown_model", "too_long", "timeout", "empty", "refused", "cut", "upstream"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """What is known of a model. A fact that is not known is None."""
+
+    provider: str
+    id: str
+    family: str
+    chat: bool = True
+    input_price: float | None = None
+    """USD per million tokens, as is `output_price`."""
+    output_price: float | None = None
+    cached_price: float | None = None
+    context: int | None = None
+    max_output: int | None = None
+    images: bool | None = None
+    tools: bool | None = None
+    released: float | None = None
+    """Unix time."""
+    score: float | None = None
+    """A published benchmark index; higher is stronger."""
+    by_name_only: bool = False
+    """Never seated by default: retired, or hosted by someone whom the user did not choose."""
+    tiny: bool = False
+    """Too small to follow the full prompts, so it gets the short ones."""
+
+    @property
+    def ref(self) -> str:
+        return f"{self.provider}/{self.id}"
+
+    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        saved = 0 if self.cached_price is None else cached_tokens * (self.input_price - self.cached_price)
+        return (input_tokens * self.input_price - saved + output_tokens * self.output_price) / 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What a backend's own tools may do. The default is nothing."""
+
+    web: bool = False
+    folder: Path | None = None
+    """Read-only, less secret files."""
+    everything: bool = False
+    hidden: tuple[str, ...] = ()
+    """Paths from `folder` that git ignores or the user has excluded."""
+
+    def __bool__(self) -> bool:
+        return self.web or self.everything or self.folder is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One request to one model."""
+
+    model: Model
+    messages: tuple[Message, ...]
+    """At most one system message, and that one first."""
+    max_tokens: int
+    params: Params = field(default_factory=Params)
+    tools: tuple[ToolSpec, ...] = ()
+    tool_choice: str | None = None
+    """`none`, `required`, or the name of one tool."""
+    access: Access = field(default_factory=Access)
+    attempt: int = 1
+    via: str | None = None
+    """The gateways that this request has passed through, so that one can notice a loop."""
+
+
+class Text(NamedTuple):
+    text: str
+
+
+class Thought(NamedTuple):
+    """Reasoning. The text is empty where the provider hides it."""
+
+    text: str
+
+
+class ToolUse(NamedTuple):
+    """The backend ran a tool of its own. Text before it was not the answer."""
+
+    name: str
+    detail: str
+    source: str | None = None
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class Status(NamedTuple):
+    """What the backend is doing before the model can start, such as a download."""
+
+    text: str
+    queued: bool = False
+    """The seat's clock stops until the next status."""
+
+
+class Usage(NamedTuple):
+    """Totals for this call so far; a later one replaces an earlier one. Output includes reasoning."""
+
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None = None
+    cached_tokens: int = 0
+
+
+class End(NamedTuple):
+    """The reply is whole. A stream that stops without this has dropped."""
+
+    truncated: bool = False
+    tool_calls: tuple[ToolCall, ...] = ()
+    echo: Echo | None = None
+    answered_by: str | None = None
+
+
+Chunk = Text | Thought | ToolUse | Note | Status | Usage | End
+
+
+class CallError(OpenPrismError):
+    """A call failed. The engine decides whether to try again, and turns the last failure into a value."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        message: str,
+        *,
+        transient: bool = False,
+        retry_after: float | None = None,
+        crowded: bool = False,
+        refuses: Literal["tools", "images"] | None = None,
+        rejected: bool = True,
+    ) -> None:
+        super().__init__(message)
+        self.reason: Reason = reason
+        self.transient = transient
+        self.retry_after = retry_after
+        self.crowded = crowded
+        """Our own parallel calls were the likely cause, and the backend now sends fewer."""
+        self.refuses = refuses
+        """The model may answer if it is asked again without these."""
+        self.rejected = rejected
+        """The model never started, so nothing was billed. Any chunk before the error overrides this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    function_calls: bool = False
+    own_tools: Callable[[Access], Access] | None = None
+    """If it has tools of its own: how much of an access it can safely grant."""
+    images: bool = False
+    caps_output: bool = True
+    """`Call.max_tokens` is enforced, which a cost ceiling depends on."""
+
+
+class Backend(Protocol):
+    @property
+    def abilities(self) -> Abilities: ...
+
+    async def models(self) -> Sequence[Model]:
+        """Every model within reach. Raises OpenPrismError if the backend cannot be used at all."""
+
+    async def find(self, provider: str, model_id: str) -> Model:
+        """What is known of one model, quickly. Raises UsageError if it surely cannot be called."""
+
+    def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
+        """Make one attempt, raising only CallError. Closing or cancelling it stops the upstream call."""
+
+    async def aclose(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """A model as a panelist or a judge."""
+
+    ref: str
+    """As the user wrote it."""
+    model: Model
+    backend: Backend = field(repr=False)
+    params: Params = field(default_factory=Params)

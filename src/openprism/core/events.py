@@ -1,0 +1,126 @@
+"""A run is a stream of these, from `Started` to `Finished`.
+
+`seat` is an index into `Run.panel`, or None for the judge.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from openprism.core.results import Grade, Reply, Run
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    run: Run
+    """The seats are named, and nothing has been spent."""
+    judge: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class SeatText:
+    seat: int | None
+    text: str
+    thinking: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SeatTool:
+    """The seat used a tool. Its text so far was not its answer."""
+
+    seat: int | None
+    name: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class SeatReasoned:
+    """The seat's text so far proved to be reasoning, and its answer starts here."""
+
+    seat: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class SeatStatus:
+    """The seat is getting ready, as by downloading its model."""
+
+    seat: int | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class SeatRetrying:
+    """The seat starts again after `wait` seconds, and its text so far is void."""
+
+    seat: int | None
+    error: str
+    wait: float
+
+
+@dataclass(frozen=True, slots=True)
+class SeatFinished:
+    seat: int | None
+    reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class SeatChecked:
+    """The seat's code was run: see `reply.check`."""
+
+    seat: int | None
+    reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Graded:
+    grade: Grade
+    families: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeStarted:
+    """A judge begins, or begins again. Analysis and answer text before this is void."""
+
+    model: str
+
+
+@dataclass(frozen=True, slots=True)
+class AnalysisPoint:
+    """One finished point of the analysis, readable, with names restored."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerText:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    run: Run
+
+
+Event = (
+    Started
+    | SeatText
+    | SeatTool
+    | SeatReasoned
+    | SeatStatus
+    | SeatRetrying
+    | SeatFinished
+    | SeatChecked
+    | Graded
+    | JudgeStarted
+    | AnalysisPoint
+    | AnswerText
+    | Noted
+    | Finished
+)
+Listener = Callable[[Event], None]
+"""Called on the event loop, so it must not block."""

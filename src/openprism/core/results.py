@@ -1,0 +1,162 @@
+"""What a run gives back. These fields are the JSON contract."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from typing_extensions import TypedDict
+
+from openprism.core.backend import Reason
+from openprism.core.messages import ToolCall
+
+Mode = Literal["research", "code", "bakeoff"]
+Grade = Literal["full", "degraded", "stop"]
+Status = Literal["running", "answered", "unjudged", "refused", "failed", "interrupted"]
+AnswerKind = Literal["whole", "cut_off", "broken_off", "drafts", "comparison"]
+
+
+class Stance(TypedDict):
+    model: str
+    stance: str
+
+
+class Contradiction(TypedDict):
+    topic: str
+    stances: list[Stance]
+
+
+class Coverage(TypedDict):
+    models: list[str]
+    point: str
+
+
+class Insight(TypedDict):
+    model: str
+    insight: str
+
+
+class Analysis(TypedDict):
+    consensus: list[str]
+    contradictions: list[Contradiction]
+    partial_coverage: list[Coverage]
+    unique_insights: list[Insight]
+    blind_spots: list[str]
+
+
+class Attached(TypedDict):
+    """One file, image or piped text that the models were sent."""
+
+    path: str
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class SolutionFile:
+    path: str
+    content: str
+    replaces: str | None = None
+    """The SHA-256 of the project's file when it was checked, or None for a new file."""
+    encoding: str = "utf-8"
+    shown: bool = False
+    """The models were shown the whole of the file that this replaces."""
+
+    @property
+    def blind(self) -> bool:
+        """Writing it would replace something that the models never saw."""
+        return self.replaces is not None and not self.shown
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The result of running the user's command on one solution."""
+
+    passed: bool
+    summary: str
+    """One line: the exit code, the limit that was hit, or why nothing ran."""
+    output: str = ""
+    files: tuple[SolutionFile, ...] = ()
+    changed_tests: tuple[str, ...] = ()
+    """Existing tests and test settings among `files`. A pass with these proves little."""
+    seconds: float = 0.0
+
+    @property
+    def sound(self) -> bool:
+        """It passed the tests as they were."""
+        return self.passed and not self.changed_tests
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One seat's outcome. A failure is a value: `ok` is false, and `text` holds whatever had arrived."""
+
+    model: str
+    family: str
+    ok: bool = False
+    text: str = ""
+    truncated: bool = False
+    reason: Reason | None = None
+    error: str | None = None
+    seconds: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    unmetered: bool = False
+    """Some work was done whose cost is not in `cost_usd`."""
+    answered_by: str | None = None
+    """The model that the provider says answered."""
+    tools: tuple[str, ...] = ()
+    """The tools that it was offered."""
+    sources: tuple[str, ...] = ()
+    verified: bool | None = None
+    check: Check | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    mode: Mode
+    question: str
+    answer: str = ""
+    grade: Grade = "stop"
+    families: tuple[str, ...] = ()
+    analysis: Analysis | None = None
+    panel: tuple[Reply, ...] = ()
+    judge: Reply | None = None
+    cost_usd: float | None = None
+    """None unless the cost of every call is known."""
+    notes: tuple[str, ...] = ()
+    status: Status = "running"
+    error: str | None = None
+    known_cost_usd: float | None = None
+    """The sum over the calls whose cost is known."""
+    other_judges: tuple[Reply, ...] = ()
+    """Judge calls besides `judge`: ones that failed, a bake-off's other order, a first try at repair."""
+    created: str = ""
+    seconds: float | None = None
+    preset: str | None = None
+    parent: str | None = None
+    rejudged: str | None = None
+    """The run whose answers this one judged again."""
+    attached: tuple[Attached, ...] = ()
+    sources: tuple[str, ...] = ()
+    winner: str | None = None
+    verified: bool | None = None
+    files: tuple[SolutionFile, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    answer_kind: AnswerKind | None = None
+    """One seat's text (whole, cut off at its cap, or broken off by a failure), the panel's drafts, or a bake-off."""
+    echo: Any = field(default=None, repr=False, compare=False)
+    """The `Echo` that belongs with `tool_calls`. It is never printed or stored."""
+
+    def replies(self) -> Iterator[Reply]:
+        """Every seat's outcome, the judges' included."""
+        yield from self.panel
+        yield from self.other_judges
+        if self.judge:
+            yield self.judge
+
+    def to_dict(self) -> dict[str, Any]:
+        from pydantic_core import to_jsonable_python
+
+        data: dict[str, Any] = to_jsonable_python(self, exclude={"echo"})
+        return data

@@ -1,0 +1,32 @@
+"""The few words that go into a run's own answer or error, and so are needed below the report."""
+
+from collections.abc import Sequence
+
+from openprism.core.results import Reply
+
+
+def usd(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:.2f}"
+
+
+def failure_line(reply: Reply) -> str:
+    return f"{reply.model}: {_failure(reply)}"
+
+
+def _failure(reply: Reply) -> str:
+    return f"{reply.reason or 'unfinished'}: {reply.error or 'The run ended before it answered.'}"
+
+
+def drafts(panel: Sequence[Reply]) -> str:
+    """Every panelist's answer under its name."""
+    return "\n\n".join(
+        f"=== {reply.model} ===\n{reply.text if reply.ok else f'[ERROR: {_failure(reply)}]'}" for reply in panel
+    )
+
+
+def unjudged_text(why: str | None, panel: Sequence[Reply]) -> str:
+    return f"UNJUDGED: {why}\n\n{drafts(panel)}"

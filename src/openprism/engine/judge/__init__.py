@@ -1,0 +1,1 @@
+"""The blind judge: what it is shown, and how its reply is read."""

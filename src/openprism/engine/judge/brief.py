@@ -1,0 +1,130 @@
+"""What the blind judge is shown: the answers under letters, in a shuffled order, fenced."""
+
+import hashlib
+import random
+from collections.abc import Sequence
+from string import ascii_uppercase
+
+from openprism.core.backend import Seat
+from openprism.core.messages import Message
+from openprism.core.results import Reply
+from openprism.core.tokens import likely_tokens, most_tokens, text_tokens
+from openprism.engine.budget import JUDGE_PROMPT, SMALLEST_ANSWER, Budget
+from openprism.engine.judge.names import Names
+from openprism.engine.prompts import appended, fence, prompt, verify_instructions, with_system, without_tool_turns
+from openprism.engine.state import RunState
+
+_INSTRUCTION_TOKENS = 1200
+
+
+class Brief:
+    def __init__(self, state: RunState, answers: Sequence[Reply]) -> None:
+        self._state = state
+        self.answers = dict(zip(ascii_uppercase, answers, strict=False))
+        self.names = Names({letter: reply.model for letter, reply in self.answers.items()})
+        # Panelists saw the seed as the material's marker; a hash that takes in their answers is beyond them.
+        digest = hashlib.sha256("".join([state.seed, *(reply.text for reply in answers)]).encode())
+        self._marker = digest.hexdigest()[:12]
+
+    @classmethod
+    def shuffled(cls, state: RunState) -> "Brief":
+        answers = [reply for reply in state.panel if reply.ok]
+        random.Random(state.seed).shuffle(answers)
+        return cls(state, answers)
+
+    def room(self, seat: Seat) -> int | None:
+        """Tokens that the answers may take in this judge's window, if that is known."""
+        window = seat.model.context
+        if not window:
+            return None
+        instructions = 0 if seat.model.tiny else _INSTRUCTION_TOKENS
+        reply = min(window // 4, seat.model.max_output or 4000, 4000)
+        # A tenth is kept back because the counts are estimates.
+        return (window - reply) * 9 // 10 - instructions - likely_tokens(self._state.conversation)
+
+    def fits(self, seat: Seat) -> bool:
+        room = self.room(seat)
+        return room is None or room >= sum(text_tokens(reply.text) for reply in self.answers.values())
+
+    def expects_analysis(self, seat: Seat) -> bool:
+        request = self._state.plan.request
+        return not (seat.model.tiny or request.client_tools or seat.params.response_format or request.mode == "bakeoff")
+
+    def messages(self, seat: Seat, budget: Budget | None = None) -> tuple[Message, ...]:
+        plan = self._state.plan
+        texts = self._fitted(seat, budget)
+        if seat.model.tiny and plan.request.mode != "bakeoff":
+            blocks = [fence(f"Draft {letter}", texts[letter], self._marker) for letter in self.answers]
+            closing = f"Now give the one correct answer to: {plan.question[:300]}"
+        else:
+            blocks = [self._block(letter, reply, texts[letter]) for letter, reply in self.answers.items()]
+            blocks.insert(0, f"The panel's answers, between {self._marker} markers:")
+            closing = "Those were the answers. Now reply to my request above, as your instructions describe."
+        conversation = appended(self._state.conversation, "\n\n".join([*blocks, closing]))
+        if not plan.request.client_tools:
+            conversation = without_tool_turns(conversation)
+        return with_system(conversation, *self._instructions(seat), seat.params.system)
+
+    def _instructions(self, seat: Seat) -> list[str]:
+        plan = self._state.plan
+        if plan.request.mode == "bakeoff":
+            return [prompt("judge_rules"), prompt("judge_bakeoff")]
+        if plan.request.client_tools:
+            return [prompt("judge_rules"), prompt("judge_agent")]
+        if seat.model.tiny:
+            parts = [prompt("judge_tiny")]
+        else:
+            form = "judge_analysis" if self.expects_analysis(seat) else "judge_plain"
+            parts = [prompt("judge_rules"), prompt(form), prompt(f"judge_{plan.request.mode}")]
+        if plan.verifier:
+            parts += [verify_instructions(plan.verifier), prompt("judge_verified")]
+        return parts
+
+    def _block(self, letter: str, reply: Reply, text: str) -> str:
+        facts = [f"tools: {', '.join(reply.tools)}" if reply.tools else "no tools, so it could run and open nothing"]
+        if reply.tools:
+            facts.append(f"sources opened: {', '.join(reply.sources) or 'none'}")
+        if reply.truncated:
+            facts.append("cut off (truncated) at its output limit")
+        if len(text) < len(reply.text):
+            facts.append("cut off here for want of room")
+        check = reply.check
+        if check:
+            changed = ", ".join(file.path for file in check.files if file.replaces) or "none"
+            facts += [
+                f"{'PASSED' if check.passed else 'FAILED'}: {check.summary}",
+                f"existing files changed: {changed}",
+            ]
+            if check.changed_tests:
+                facts.append(f"it changed the tests: {', '.join(check.changed_tests)}")
+        block = fence(f"Panelist {letter} ({'; '.join(facts)})", text, self._marker)
+        if check and check.output:
+            block += "\n" + fence(f"the end of the command's output for {letter}", check.output, self._marker)
+        return block
+
+    def _affordable(self, seat: Seat, budget: Budget | None) -> int | None:
+        """Tokens of answers that the judge's money covers, beside the rest of its prompt and a short reply."""
+        if not (budget and seat.model.input_price):
+            return None
+        rest = most_tokens(self._state.conversation) + JUDGE_PROMPT
+        left = budget.usd - (seat.model.cost(rest, max(SMALLEST_ANSWER, (self._state.cap or 0) // 2)) or 0)
+        answers = [Message("user", reply.text) for reply in self.answers.values()]
+        return int(likely_tokens(answers) * left * 1e6 / seat.model.input_price / most_tokens(answers))
+
+    def _fitted(self, seat: Seat, budget: Budget | None) -> dict[str, str]:
+        """Short answers stay whole, and the long ones share what room is left."""
+        texts = {letter: reply.text for letter, reply in self.answers.items()}
+        limits = {"the window of": self.room(seat), "the cost ceiling for": self._affordable(seat, budget)}
+        room, limit = min(((room, limit) for limit, room in limits.items() if room is not None), default=(0, ""))
+        if room <= 0:
+            return texts
+        for done, letter in enumerate(sorted(texts, key=lambda letter: text_tokens(texts[letter]))):
+            size, share = text_tokens(texts[letter]), room // (len(texts) - done)
+            if size > share:
+                texts[letter] = texts[letter][: len(texts[letter]) * share // size]
+                self._state.note(
+                    f"The answer of {self.answers[letter].model} was shortened to {share * 100 // size}% "
+                    f"to fit {limit} the judge, {seat.ref}."
+                )
+            room -= min(size, share)
+        return texts

@@ -1,0 +1,1 @@
+"""One seat's call: its attempts, tool turns, text and cost."""

@@ -1,0 +1,93 @@
+"""The text of one attempt: reasoning set apart, keys hidden, and the rest passed on as it arrives."""
+
+from typing import Protocol
+
+from openprism.core.backend import Call, Text, Thought
+from openprism.core.events import SeatReasoned, SeatText
+from openprism.engine.seat_call.reasoning import ReasoningFilter
+from openprism.engine.state import RunState
+
+
+class Reader(Protocol):
+    """Follows a seat's text as it arrives."""
+
+    def begin(self) -> None:
+        """An attempt starts, and any earlier text is void."""
+
+    def feed(self, text: str) -> None: ...
+
+    @property
+    def committed(self) -> bool:
+        """Text has gone where it cannot be taken back, so there can be no other attempt."""
+
+
+class ReplyText:
+    """Fills `parts` with the answer. The reader waits for text that may yet prove to be reasoning."""
+
+    def __init__(self, state: RunState, index: int | None, call: Call, reader: Reader | None) -> None:
+        self._state = state
+        self._index = index
+        self._call = call
+        self._reader = reader
+        self._filter = ReasoningFilter(call)
+        self._text, self._thoughts = state.redactor.stream(), state.redactor.stream()
+        self._parts_read = 0
+        self.parts: list[str] = []
+
+    def feed(self, chunk: Text | Thought) -> None:
+        if isinstance(chunk, Thought):
+            self._filter.apart |= bool(chunk.text.strip())
+            self._think(chunk.text)
+            return
+        self._sort(chunk.text, last=False)
+        if self._reader and not self._filter.doubtful:
+            self._pass_on()
+
+    def finish(self) -> None:
+        self._sort("", last=True)
+        self._add(self._text.flush())
+        self._pass_on()
+
+    def restart(self) -> None:
+        """The backend used a tool, so the answer is still to come."""
+        self._filter = ReasoningFilter(self._call)
+        self._discard()
+
+    def _sort(self, text: str, *, last: bool) -> None:
+        for part in self._filter.feed(text, last=last):
+            if isinstance(part, Text):
+                self._add(self._text.feed(part.text))
+            elif isinstance(part, Thought):
+                self._think(part.text)
+            else:
+                self._retract()
+
+    def _think(self, text: str) -> None:
+        self._state.emit(SeatText(self._index, self._thoughts.feed(text), thinking=True))
+
+    def _add(self, text: str) -> None:
+        if text:
+            self.parts.append(text)
+            self._state.emit(SeatText(self._index, text))
+
+    def _pass_on(self) -> None:
+        if self._reader and self._parts_read < len(self.parts):
+            self._reader.feed("".join(self.parts[self._parts_read :]))
+            self._parts_read = len(self.parts)
+
+    def _retract(self) -> None:
+        if self.parts:
+            self._state.emit(SeatReasoned(self._index))
+        if self._reader and self._reader.committed:
+            self._state.note(
+                f"{self._call.model.ref} did not mark where its reasoning began, so that was streamed before the "
+                "answer. Turn on its server's reasoning parser, or ask without streaming (--json)."
+            )
+        if self._reader and self._parts_read:
+            self._reader.begin()
+        self._discard()
+
+    def _discard(self) -> None:
+        self.parts.clear()
+        self._parts_read = 0
+        self._text = self._state.redactor.stream()

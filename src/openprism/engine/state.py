@@ -1,0 +1,87 @@
+"""The state that the stages of one run share."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from openprism.base.redaction import Redactor
+from openprism.core.events import Listener, Noted, SeatFinished
+from openprism.core.families import grade
+from openprism.core.messages import Message
+from openprism.core.request import Plan
+from openprism.core.results import Reply, Run
+from openprism.engine.budget import Budget
+from openprism.engine.prompts import new_marker, with_material
+
+
+class RunState:
+    def __init__(self, plan: Plan, emit: Listener, redactor: Redactor) -> None:
+        self.plan = plan
+        self.emit = emit
+        self.redactor = redactor
+        self.now = asyncio.get_running_loop().time
+        self.started = self.now()
+        self.seed = plan.request.seed or new_marker()
+        self.conversation: tuple[Message, ...] = with_material(plan.messages, plan.material, plan.images, self.seed)
+        self.panel = list(plan.answers or (Reply(seat.ref, seat.model.family) for seat in plan.panel))
+        self.judges: list[Reply] = []
+        self.notes = list(plan.notes)
+        self.sources: list[str] = []
+        self.cap: int | None = None
+        """The output cap that the cost ceiling allows."""
+        self.budgets: list[Budget] = []
+        self._created = datetime.now(UTC).isoformat(timespec="milliseconds")
+
+    def note(self, text: str) -> None:
+        text = self.redactor.error(text)
+        if text not in self.notes:
+            self.notes.append(text)
+            self.emit(Noted(text))
+
+    def record(self, seat: int | None, reply: Reply) -> None:
+        if seat is None:
+            self.judges.append(reply)
+        else:
+            self.panel[seat] = reply
+        self.emit(SeatFinished(seat, reply))
+
+    def allowed(self, seconds: float) -> float:
+        """`seconds`, or what is left of the whole run's time."""
+        total = self.plan.total_timeout
+        return seconds if total is None else max(0.0, min(seconds, self.started + total - self.now()))
+
+    def judge_budget(self) -> Budget | None:
+        """Once the panel has ended, the judge inherits all that is left."""
+        if self.budgets:
+            self.budgets = [Budget(sum(budget.usd for budget in self.budgets))]
+        return self.budgets[0] if self.budgets else None
+
+    def run(self, **outcome: Any) -> Run:
+        """The run as it stands."""
+        plan = self.plan
+        paid = self.judges if plan.answers else [*self.panel, *self.judges]
+        costs = [reply.cost_usd for reply in paid if reply.cost_usd is not None]
+        known = round(sum(costs), 10) if costs else None
+        graded, families = grade(self.panel, plan.floor)
+        run = Run(
+            plan.id,
+            plan.request.mode or "research",
+            plan.question,
+            grade=graded,
+            families=families,
+            panel=tuple(self.panel),
+            judge=self.judges[-1] if self.judges else None,
+            other_judges=tuple(self.judges[:-1]),
+            cost_usd=None if any(reply.unmetered for reply in paid) else known,
+            known_cost_usd=known,
+            notes=tuple(self.notes),
+            created=self._created,
+            seconds=round(self.now() - self.started, 3),
+            preset=plan.preset,
+            parent=plan.parent,
+            rejudged=plan.rejudged,
+            attached=plan.attached,
+            sources=tuple(dict.fromkeys([*self.sources, *(url for reply in self.panel for url in reply.sources)])),
+        )
+        return replace(run, **outcome) if outcome else run

@@ -1,0 +1,128 @@
+"""Scoring an answer against a rubric, by a grader that sees one answer at a time and no names."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from openprism.base.redaction import Replacements
+from openprism.core.backend import Seat
+from openprism.core.families import ROUTER, UNKNOWN
+from openprism.core.messages import Message
+from openprism.core.presets import Preset, SeatSpec
+from openprism.core.ranking import choose_panel, strength
+from openprism.core.request import Plan, Request
+from openprism.core.results import Reply
+from openprism.core.wording import failure_line
+from openprism.engine.judge.analysis import load
+from openprism.engine.prompts import fence, new_marker
+from openprism.evaluation.calls import Caller, Job, identity
+from openprism.evaluation.journal import digest
+from openprism.evaluation.options import Options
+from openprism.prism import Prism
+
+_TOP = 10
+_SCORE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:(?:/|out of) ?{_TOP})?")
+_OBJECT = re.compile(r'\{\s*"')
+_AGAIN = '\n\nAn earlier reply could not be read. Reply with the JSON object alone, with "score" as a number.'
+
+
+class Grade(NamedTuple):
+    score: float | None
+    """From 0 to 1. None if the grader gave none, and `reason` then says why."""
+    reason: str
+
+
+class Grader:
+    def __init__(self, plan: Plan, caller: Caller) -> None:
+        self.seat = plan.panel[0]
+        self._plan = replace(plan, strict=False, max_cost=None)
+        self._caller = caller
+
+    def plan(self, job: Job, answer: str, closing: str = "") -> Plan:
+        # A judge's answer can name the panelists, which would give it away.
+        names = Replacements(dict.fromkeys((seat.ref for seat in job.plan.panel), "a source"))
+        text = (
+            f"The request:\n{job.task.prompt}\n\nThe rubric:\n{job.task.expected[0]}\n\n"
+            f"{fence('the answer to score', names.apply(answer), new_marker())}{closing}"
+        )
+        messages = (Message("system", _instructions()), Message("user", text))
+        return replace(self._plan, messages=messages, material=job.plan.material, images=job.plan.images)
+
+    def _key(self, job: Job, answer: str, closing: str = "") -> str:
+        return digest(job.inputs, job.task.expected, identity(self.seat), answer, closing)
+
+    def has_graded(self, job: Job, answer: str) -> bool:
+        return self._caller.saved_reply(self._key(job, answer), self._plan) is not None
+
+    async def grade(self, job: Job, answer: str) -> Grade:
+        for closing in ("", _AGAIN):
+            plan = self.plan(job, answer, closing)
+            reply = await self._caller.alone(self._key(job, answer, closing), plan, job.task.line)
+            if not reply.ok:
+                return Grade(None, f"The grader failed. {failure_line(reply)}")
+            if grade := read_grade(reply):
+                return grade
+        return Grade(None, f"The grader, {self.seat.ref}, twice gave no score from 0 to {_TOP} as JSON. Try another.")
+
+
+@cache
+def _instructions() -> str:
+    return (files("openprism.evaluation") / "grader.txt").read_text("utf-8").strip()
+
+
+def read_grade(reply: Reply) -> Grade | None:
+    """Only a `score` field counts, never prose. A reply that was cut off may have lost the 0 of its 10."""
+    data = None if reply.truncated else _last_object(reply.text)
+    found = _SCORE.fullmatch(str(data.get("score")).strip()) if data else None
+    if not (data and found) or float(found[1]) > _TOP:
+        return None
+    return Grade(float(found[1]) / _TOP, str(data.get("reasoning") or ""))
+
+
+def _last_object(text: str) -> dict[str, Any] | None:
+    """The last, because a grader may first quote an answer that scored itself."""
+    start = end = 0
+    while found := _OBJECT.search(text, end):
+        start = found.start()
+        try:
+            end = json.JSONDecoder(strict=False).raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            end = len(text)  # `load` mends what it can of the rest.
+    return load(text[start:end])
+
+
+async def seat_grader(prism: Prism, options: Options, like: Plan, caller: Caller) -> tuple[Grader, list[str]]:
+    """The grader, and what the reader should know about its independence."""
+    assert like.judge
+    seats = (*like.panel, like.judge)
+    ref = options.grader or await _outsider(prism, seats)
+    # Failing an outsider, a panelist's taste for its own answer at least counts against fusion, not for it.
+    insider = max(like.panel, key=lambda seat: (seat.model.family != seats[-1].model.family, strength(seat.model)))
+    preset = Preset("", panel=(SeatSpec(ref or insider.ref),), mode="direct")
+    plan = await prism.plan(Request("Grade.", preset=preset, backend=options.backend, save=False), priced=True)
+    grader = Grader(plan, caller)
+    kin = [seat.ref for seat in seats if seat.model.family == grader.seat.model.family]
+    if not kin:
+        return grader, []
+    none = "" if ref else "The providers in use have no model from a family outside the panel and judge. "
+    return grader, [
+        f"{none}The grader, {grader.seat.ref}, is of the same family as {', '.join(dict.fromkeys(kin))} and may "
+        "favour those answers. Name an outsider with --grader."
+    ]
+
+
+async def _outsider(prism: Prism, seats: Sequence[Seat]) -> str | None:
+    """The best model of another family at a provider already in use: no one else is sent the answers unasked."""
+    roster, backend = prism.roster, seats[0].backend
+    used = {seat.model.provider for seat in seats}
+    if providers := roster.providers_of(seats):
+        models = await roster.direct.models(providers)
+    else:  # Nothing more is downloaded for a local grader.
+        models = [model for model in await backend.models() if model.provider in used - {"local"}]
+    taken = {UNKNOWN, ROUTER, *(seat.model.family for seat in seats)}
+    best = choose_panel((model for model in models if model.family not in taken), 1)
+    return best[0].ref if best else None

@@ -1,0 +1,114 @@
+"""Seating the models once and planning every task, so that whatever is wrong shows before any spending."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from openprism.core.backend import Seat
+from openprism.core.presets import SeatSpec
+from openprism.core.request import Plan, Request
+from openprism.errors import UsageError
+from openprism.evaluation.calls import Job
+from openprism.evaluation.commands import command_fault
+from openprism.evaluation.journal import digest
+from openprism.evaluation.options import Options
+from openprism.evaluation.tasks import Task
+from openprism.prism import Prism
+from openprism.prism.lineup import preset_for
+
+_PLANS_AT_ONCE = 8
+_MARK_THE_ANSWER = (
+    "Unless another format is asked for above, end your reply with one line of the form "
+    '"Final answer: ANSWER", which holds the answer and nothing else.'
+)
+
+
+async def prepare(prism: Prism, options: Options, tasks: Sequence[Task], ceiling: float | None) -> list[Job]:
+    folder = options.file.absolute().parent
+    base = Request(
+        tasks[0].prompt,
+        mode="code" if all(task.kind == "verify" for task in tasks) else "research",
+        panel=options.panel,
+        judge=options.judge,
+        backend=options.backend,
+        cwd=folder,
+        # Someone else may have written the task file, so it cannot name just any file on this machine.
+        roots=list(dict.fromkeys([folder, Path.cwd()])),
+        fast=False,
+        max_cost=ceiling,
+        save=False,
+    )
+    first = await prism.plan(base, priced=True)
+    if first.judge is None or len(first.panel) < 2:
+        raise UsageError(
+            "An evaluation compares a fused answer with its panelists, so it needs a judge and two seats or more. "
+            "Name them with --panel and --judge."
+        )
+    preset = preset_for(prism.config, base, first.messages)[0]
+    pinned = replace(
+        base,
+        panel=None,
+        judge=_spec(first.judge),
+        preset=replace(preset, panel=tuple(map(_spec, first.panel))),
+    )
+    jobs = []
+    seen: Counter[str] = Counter()
+    async for task, plan in _plans(prism, pinned, tasks, options.file):
+        # Strict mode would cut off panelists whose answers are needed for their own rows.
+        plan = replace(
+            plan, panel=first.panel, judge=first.judge, strict=False, max_cost=None, notes=(*first.notes, *plan.notes)
+        )
+        inputs = _inputs(plan)
+        seen[inputs] += 1
+        jobs.append(Job(task, plan, f"{inputs}/{seen[inputs]}"))
+    return jobs
+
+
+async def _plans(prism: Prism, pinned: Request, tasks: Sequence[Task], file: Path) -> AsyncIterator[tuple[Task, Plan]]:
+    """A few at a time, since each verify task runs its command once. The first faulty line is the one reported."""
+    for start in range(0, len(tasks), _PLANS_AT_ONCE):
+        batch = tasks[start : start + _PLANS_AT_ONCE]
+        plans = await asyncio.gather(*(_plan(prism, pinned, task) for task in batch), return_exceptions=True)
+        for task, plan in zip(batch, plans, strict=True):
+            if isinstance(plan, UsageError):
+                fields = re.sub(r"--(verify|target|dir)\b", r'"\1"', str(plan))
+                raise UsageError(f"{file}, line {task.line}: {fields}")
+            if isinstance(plan, BaseException):
+                raise plan
+            yield task, plan
+
+
+def _spec(seat: Seat) -> SeatSpec:
+    return SeatSpec(seat.ref, seat.params)
+
+
+async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
+    question = f"{task.prompt}\n\n{_MARK_THE_ANSWER}" if task.kind == "gold" else task.prompt
+    request = replace(pinned, question=question, mode="research", files=task.files)
+    if task.kind == "verify":
+        if not prism.config.settings.sandbox:
+            raise UsageError("A command from a task file runs only in the sandbox. Unset OPENPRISM_SANDBOX.")
+        request = replace(request, mode="code", verify=task.expected[0], target=task.target, dir=task.dir)
+    plan = await prism.plan(request)
+    if plan.verifier and (fault := command_fault(task, await plan.verifier.check_untouched())):
+        raise UsageError(
+            f"The --verify command cannot run, whatever the answer: {prism.redactor.error(fault)}\n"
+            "Correct the command. If it needs a file that the answer should write, name that in --target or the prompt."
+        )
+    return plan
+
+
+def _inputs(plan: Plan) -> str:
+    request = plan.request
+    access = {"web": plan.access.web, "folder": plan.access.folder, "everything": plan.access.everything}
+    evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], access
+    return digest(plan.messages, plan.material, plan.images, request.verify, request.target, request.dir, evidence)
+
+
+def self_ensemble(job: Job, seat: Seat) -> Job:
+    """The same task and judge, with one model in every seat."""
+    plan = replace(job.plan, panel=(seat,) * len(job.plan.panel), floor=1)
+    return Job(job.task, plan, f"{job.inputs}/self")

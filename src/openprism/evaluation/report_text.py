@@ -1,0 +1,153 @@
+"""A report in words and cells, the same in a terminal and on a page."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from openprism.core.wording import usd
+from openprism.evaluation.forecast import Outlook
+from openprism.evaluation.report import Failure, Report, Row, verdict_of
+from openprism.evaluation.statistics import Difference
+
+HEADINGS = ("Answer from", "Accuracy", "Against best (95%)", "Cost", "Per task", "p50", "p95", "Failed")
+_NOTES_SHOWN = 5
+_FEW_TASKS = 0.1
+"""An interval that reaches this far each way cannot show a gain of the size that panels are seen to give."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def points(share: float) -> str:
+    return f"{round(share * 100, 1) + 0:+.1f}"
+
+
+def _interval(difference: Difference) -> str:
+    return f"{points(difference.low)} to {points(difference.high)}"
+
+
+def _in_points(difference: Difference) -> str:
+    return f"{points(difference.mean)} points (95% interval {_interval(difference)})"
+
+
+def cells(row: Row, of: int) -> tuple[str, ...]:
+    return (
+        row.name if row.tasks == of else f"{row.name} ({count(row.tasks, 'task')})",
+        f"{row.accuracy:.1%}",
+        f"{points(row.difference.mean)} ({_interval(row.difference)})" if row.difference else "best",
+        *("unknown" if cost is None else usd(cost) for cost in (row.cost_usd, row.cost_per_task_usd)),
+        *("-" if seconds is None else f"{seconds:.1f} s" for seconds in (row.p50_seconds, row.p95_seconds)),
+        "-" if row.role == "ceiling" else f"{row.failed:,}",
+    )
+
+
+def table_rows(report: Report) -> list[tuple[str, ...]]:
+    return [cells(row, report.rows[0].tasks) for row in report.rows]
+
+
+def estimate_line(outlook: Outlook, ceiling: float | None) -> str:
+    saved = f", {outlook.saved_tasks:,} answered by an earlier run (--fresh asks again)" if outlook.saved_tasks else ""
+    head = f"{count(outlook.tasks, 'task')}{saved}."
+    if not outlook.calls:
+        return f"{head} No model needs to be called."
+    if outlook.unpriced:
+        return f"{head} {count(outlook.calls, 'call')}, cost unknown: no price for {', '.join(outlook.unpriced)}."
+    limit = "--max-cost sets a ceiling." if ceiling is None else f"It stops before passing ${ceiling:g}."
+    return (
+        f"{head} {count(outlook.calls, 'call')}, estimated cost {usd(outlook.low_usd)} with short answers, "
+        f"up to {usd(outlook.high_usd)} if every answer reaches its output cap. {limit}"
+    )
+
+
+def scope_line(report: Report) -> str:
+    scored = report.rows[0].tasks if report.rows else 0
+    tasks = count(len(report.tasks), "task")
+    grader = f", grader {report.grader}" if report.grader else ""
+    spent = usd(report.spent_usd)
+    if report.spent_usd is None:
+        spent = f"at least {usd(report.known_spent_usd)}" if report.known_spent_usd else "an unknown amount"
+    part = "" if scored == len(report.tasks) else f"{scored:,} scored of "
+    return f"{report.file}: {part}{tasks}, judge {report.judge}{grader}. This run spent {spent}."
+
+
+def failure_text(failure: Failure) -> str:
+    shown = ", ".join(failure.tasks[:3]) + ", …" * (len(failure.tasks) > 3)
+    return f"{count(len(failure.tasks), 'task')} ({shown}): {failure.error}"
+
+
+def verdict_line(report: Report) -> str:
+    fused = report.row("fused")
+    if not (fused and fused.difference):
+        return "No verdict: no task was scored."
+    best = report.rows[0]
+    opening = {
+        "gain": "the panel helps",
+        "loss": "the panel does worse than its best model",
+    }.get(report.verdict, report.verdict)
+    part = "" if fused.tasks == len(report.tasks) else f" on {fused.tasks:,} of {len(report.tasks):,} tasks"
+    cost = f", at {fused.cost_usd / best.cost_usd:.1f} times the cost" if fused.cost_usd and best.cost_usd else ""
+    rest = report.without_failures
+    doubt = " Failed calls may explain this." if rest and verdict_of(rest) != report.verdict else ""
+    return (
+        f"Verdict{part}: {opening}. Fused scored {fused.accuracy:.1%} and {best.name} alone {best.accuracy:.1%}: "
+        f"{_in_points(fused.difference)}{cost}.{doubt}"
+    )
+
+
+def findings(report: Report) -> Iterator[str]:
+    """What follows from the table, besides the verdict."""
+    if not report.rows:
+        return
+    won, lost = (len(report.swings(direction)) for direction in (1, -1))
+    yield f"Against {report.best}, fusion won {count(won, 'task')} and lost {lost:,}."
+    if (own := report.row("self")) and report.fused_against_self:
+        yield f"Against {own.name.removesuffix(', fused')}, the mixed panel is {_in_points(report.fused_against_self)}."
+    cover = report.smallest_panel
+    if not cover:
+        yield "No panelist was right on any task. Check the tasks' answers in --json or --html."
+    elif len(cover.panel) == 1:
+        yield f"Smallest panel: {cover.panel[0]} alone. No other panelist beat it on any task."
+    elif len(cover.panel) == len(report.panel):
+        yield "Smallest panel: this one. Each panelist had the top answer to some task alone."
+    else:
+        yield (
+            f"Smallest panel: --panel {shlex.quote(','.join(cover.panel))} has the same ceiling, {cover.accuracy:.1%}. "
+            "It was picked on these tasks and not run, so try it on others."
+        )
+
+
+def caveats(report: Report) -> Iterator[str]:
+    """What could make the table mislead."""
+    if report.stopped:
+        yield f"Stopped early. {report.stopped}"
+    fused = report.row("fused")
+    if not (fused and fused.difference):
+        return
+    if any(row.failed for row in report.rows):
+        rest = report.without_failures
+        without = f" On the tasks where none failed, fused is {_in_points(rest)}." if rest else ""
+        yield f"Some calls failed, and a missing answer counts as wrong.{without} Outages are retried if you run again."
+    if cut := _tally(report, "truncated"):
+        yield f"Cut off at the output cap, and scored as they stood: {cut}. Raise OPENPRISM_MAX_TOKENS and run again."
+    if unmarked := _tally(report, "unmarked"):
+        yield f"No final answer was marked, so the last line was compared: {unmarked}."
+    if not_run := _tally(report, "not_run"):
+        yield f'Gave no code that could be run, which counts as wrong: {not_run}. A task\'s "target" may help.'
+    notes = Counter(note for task in report.tasks for note in task.notes)
+    for note, tasks in notes.most_common(_NOTES_SHOWN):
+        yield f"On {count(tasks, 'task')}: {note}"
+    if len(notes) > _NOTES_SHOWN:
+        yield f"--json lists {count(len(notes) - _NOTES_SHOWN, 'more note')} on single tasks."
+    kinds = {task.kind for task in report.tasks if task.answers}
+    if "verify" in kinds:
+        yield "On verify tasks the judge saw the results of the very command that scores it, and could repair its code."
+    if "rubric" in kinds:
+        yield "Rubric tasks count as the grader's score out of 10, which is a model's opinion."
+    if fused.difference.high - fused.difference.low > 2 * _FEW_TASKS and report.verdict == "no measurable gain":
+        yield f"With {count(fused.tasks, 'task')}, only a large difference could show. More tasks narrow the interval."
+    yield "The best model was picked on these same tasks, which flatters it and counts a little against fusion."
+
+
+def _tally(report: Report, field: str) -> str:
+    return ", ".join(f"{row.name} ({getattr(row, field):,})" for row in report.rows if getattr(row, field))

@@ -1,0 +1,1 @@
+"""The user's files, as attachments and as tools."""

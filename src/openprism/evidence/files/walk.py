@@ -1,0 +1,74 @@
+"""Walking a folder as git sees it, and saying why anything in it is not for models."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from openprism.base.secret_files import is_secret, is_secret_name
+from openprism.evidence.files.ignore_rules import IgnoreRules, ignore_rules
+from openprism.evidence.files.patterns import Exclusions
+
+Kind = Literal["file", "ignored", "secret", "outside link", "folder link", "special", "unreadable"]
+
+
+class Entry(NamedTuple):
+    relative: str
+    """From the folder walked, with forward slashes."""
+    path: str
+    kind: Kind
+    """Only a `file` may be read. A folder that has any other kind is not entered."""
+    is_dir: bool = False
+    target: str | None = None
+    """Where it leads, if it is a link."""
+
+    @property
+    def real(self) -> str:
+        return self.target or self.path
+
+
+def walk(folder: Path, env: Mapping[str, str]) -> Iterator[Entry]:
+    """Every entry under `folder`, in name order. `env` tells git where the user's own ignore rules are."""
+    root = folder.resolve()
+    yield from _walk(root, str(root), "", ignore_rules(root, env), env)
+
+
+def hidden_paths(folder: Path, env: Mapping[str, str], exclusions: Exclusions) -> tuple[str, ...]:
+    """What git ignores or the user has excluded, for a program that reads the folder by itself."""
+    entries = walk(folder, env)
+    return tuple(one.relative for one in entries if one.kind == "ignored" or exclusions.match(one.path, one.relative))
+
+
+def _walk(root: Path, folder: str, relative: str, rules: IgnoreRules, env: Mapping[str, str]) -> Iterator[Entry]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError:
+        yield Entry(relative.rstrip("/") or ".", folder, "unreadable", True)
+        return
+    if relative and any(entry.name == ".git" for entry in entries):  # A repository of its own, such as a submodule.
+        rules = ignore_rules(Path(folder), env)
+    for entry in entries:
+        name, is_dir = entry.name, entry.is_dir(follow_symlinks=False)
+        target = os.path.realpath(entry.path) if entry.is_symlink() else None
+        kind: Kind
+        if is_secret_name(name, folder=is_dir):
+            kind = "secret"
+        elif rules.ignores(f"{name}/" if is_dir else name):
+            kind = "ignored"
+        elif is_dir:
+            yield from _walk(root, entry.path, f"{relative}{name}/", rules.inside(name, Path(entry.path)), env)
+            continue
+        elif target:
+            kind = _link_kind(root, Path(target))
+        else:
+            kind = "file" if entry.is_file() else "special"
+        yield Entry(relative + name, entry.path, kind, is_dir, target)
+
+
+def _link_kind(root: Path, target: Path) -> Kind:
+    if not target.is_relative_to(root):
+        return "outside link"
+    if is_secret(target.relative_to(root)):
+        return "secret"
+    return "folder link" if target.is_dir() else "file" if target.is_file() else "special"

@@ -1,0 +1,100 @@
+"""`web_fetch`: a page as readable text."""
+
+import asyncio
+import json
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
+from typing import NamedTuple
+
+from pydantic import Field
+
+from openprism.base.text import is_binary
+from openprism.core.request import Tool, ToolResult
+from openprism.errors import OpenPrismError
+from openprism.evidence.function_tool import Function, PagedArguments, off_loop, paged
+from openprism.evidence.web import extractor
+from openprism.evidence.web.cache import Shared
+from openprism.evidence.web.fetch_guard import LARGEST, Download, Guard
+from openprism.evidence.web.links import Links, urls_in
+
+_CACHE_CHARACTERS = 20_000_000
+_PAGES_AT_ONCE = 32
+_EXTRACTORS_AT_ONCE = 4
+_HTML = ("text/html", "application/xhtml+xml")
+_UNREADABLE = "The page could not be turned into text."
+
+
+class Page(NamedTuple):
+    url: str
+    text: str
+
+
+class Pages:
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._shared: Shared[Page] = Shared(_CACHE_CHARACTERS, lambda page: len(page.text) + 1000)
+        self._room = asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._extractors = asyncio.Semaphore(_EXTRACTORS_AT_ONCE)
+
+    async def get(self, url: str) -> Page:
+        return await self._shared.get(url, lambda: self._load(url))
+
+    async def _load(self, url: str) -> Page:
+        async with self._room:
+            download = await self._guard.download(url)
+            text = await self._readable(download)
+        if not text.strip():
+            raise OpenPrismError("The page has no readable text. It may need JavaScript.")
+        return Page(download.url, text)
+
+    async def _readable(self, download: Download) -> str:
+        body, kind = download.body, download.media_type
+        if is_binary(body):
+            raise OpenPrismError(f"That is not text or HTML ({kind[:60] or 'no type'}). Look for an HTML version.")
+        try:
+            if kind in _HTML or (not kind and body.lstrip().startswith(b"<")):
+                async with self._extractors, asyncio.timeout(self._guard.seconds):
+                    return await _extracted(download)
+            return body.decode(download.charset or "utf-8-sig", "replace")
+        except (OSError, LookupError, ValueError):  # A timeout is an OSError.
+            raise OpenPrismError(_UNREADABLE) from None
+
+    async def aclose(self) -> None:
+        await self._shared.aclose()
+
+
+async def _extracted(download: Download) -> str:
+    # -P keeps the modules beside the program from standing in for the standard library's.
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", extractor.__file__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+    )
+    try:
+        text, _ = await child.communicate(f"{json.dumps([download.url, download.charset])}\n".encode() + download.body)
+    finally:
+        if child.returncode is None:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.communicate()
+    if child.returncode or len(text) > 2 * LARGEST:
+        raise OpenPrismError(_UNREADABLE)
+    return text.decode()
+
+
+class _Fetch(PagedArguments):
+    url: str = Field(description="Exactly as it appears in the user's words, a search result or a fetched page.")
+
+
+def fetch_tool(pages: Pages, links: Links) -> Tool:
+    async def fetch(arguments: _Fetch) -> ToolResult:
+        url = await off_loop(lambda: links.allowed(arguments.url))
+        if url is None:
+            raise OpenPrismError(
+                "Only a URL from the user's own words, a search result or a fetched page is opened. Copy one exactly."
+            )
+        page = await pages.get(url)
+        text = f"{page.url}\n\n{paged(page.text, arguments.page)}"
+        links.add(await off_loop(lambda: frozenset(urls_in(text))))
+        return ToolResult(text, (page.url,))
+
+    return Function("web_fetch", "Read a public web page as text.", _Fetch, fetch)

@@ -1,0 +1,93 @@
+"""Presets that callers make. They hold seats only, and are kept as JSON, in which `${VAR}` is just text."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
+
+from openprism.config.paths import read_text
+from openprism.config.preset_files import PresetEntry, SeatEntry
+from openprism.core.presets import Preset, preset_key
+from openprism.errors import ConfigError
+from openprism.gateway.http_errors import HttpError
+from openprism.gateway.json_body import Json
+from openprism.gateway.protocols.request import MOST_SEATS, NamedSeat, RequestModel, problem_in
+
+MOST_PRESETS = 200
+_SEAT_KEYS = set(SeatEntry.model_fields)
+
+
+class ApiPreset(RequestModel):
+    name: str = Field(pattern=r"^\w[\w .:+-]{0,63}$")
+    description: str = Field(default="", max_length=1000)
+    mode: Literal["fusion", "self-ensemble", "direct"] = "fusion"
+    panel: list[NamedSeat] = Field(min_length=1, max_length=MOST_SEATS)
+    judge: NamedSeat | None = None
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _one_spelling(cls, name: Any) -> Any:
+        return preset_key(name) if isinstance(name, str) else name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _seats_only(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (data.get("web_search") or data.get("mcp_knowledge")):
+            raise ValueError("a preset made over HTTP holds seats only; put web_search and mcp_knowledge in a file")
+        return data
+
+    @model_validator(mode="after")
+    def _is_a_preset(self) -> "ApiPreset":
+        try:
+            self.preset()
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        return self
+
+    def stored(self) -> Json:
+        kept: Any = dict.fromkeys(("name", "description", "mode"), True)
+        seats = {"panel": {"__all__": _SEAT_KEYS}, "judge": _SEAT_KEYS}
+        return self.model_dump(include=kept | seats, exclude_defaults=True)
+
+    def preset(self) -> Preset:
+        return PresetEntry.model_validate(self.stored()).preset(self.name)
+
+
+_FILE = TypeAdapter(list[ApiPreset])
+
+
+class ApiPresets:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.presets = {name: made.preset() for name, made in self._read().items()}
+
+    def add(self, made: ApiPreset) -> None:
+        if len(self.presets) >= MOST_PRESETS:
+            raise HttpError(409, "too_many_presets", f"{MOST_PRESETS} presets were made over HTTP. Delete one first.")
+        self._write(self._read() | {made.name: made})
+        self.presets[made.name] = made.preset()
+
+    def remove(self, name: str) -> None:
+        self._write({other: made for other, made in self._read().items() if other != name})
+        del self.presets[name]
+
+    def _read(self) -> dict[str, ApiPreset]:
+        """Read before each change too, since another gateway may share the file."""
+        try:
+            found = _FILE.validate_python(json.loads(read_text(self._path))) if self._path.exists() else []
+        except ValueError as error:
+            problem = problem_in(error) if isinstance(error, ValidationError) else f"{error}."
+            raise ConfigError(f"{self._path} is damaged. {problem} Mend it, or move it away.") from None
+        return {made.name: made for made in found}
+
+    def _write(self, presets: dict[str, ApiPreset]) -> None:
+        draft = self._path.with_suffix(f".{secrets.token_hex(4)}.tmp")
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft.touch(0o600)
+            draft.write_text(json.dumps([made.stored() for made in presets.values()], indent=2), encoding="utf-8")
+            draft.replace(self._path)
+        except OSError as error:
+            raise ConfigError(f"Cannot write {self._path}: {error.strerror}. Nothing was changed.") from None

@@ -1,0 +1,72 @@
+"""Every reply that is an error: its status, and its body in each protocol's shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.responses import Response
+
+from openprism.base.redaction import Redactor
+from openprism.core.results import Run
+from openprism.errors import ConfigError, OpenPrismError, UsageError
+from openprism.gateway.json_body import Json, json_response
+
+_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+# What a run's failure is to the caller when every panelist failed the same way.
+_SHARED = {
+    "too_long": (400, "context_length_exceeded"),
+    "refused": (400, "content_filter"),
+    "rate_limited": (429, "upstream_rate_limited"),
+    "timeout": (504, "upstream_timeout"),
+}
+# The SDKs would otherwise pay for the whole run twice more, and each call has had its retries here.
+_FINAL = {"x-should-retry": "false"}
+
+
+class HttpError(Exception):
+    def __init__(
+        self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None, **fields: Any
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.headers = headers or {}
+        self.fields = fields
+        """Extension fields, beside `error`."""
+
+    def body(self, *, anthropic: bool) -> Json:
+        kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "api_error")
+        error = {"type": kind, "message": str(self), "code": self.code}
+        return ({"type": "error", "error": error} if anthropic else {"error": error | {"param": None}}) | self.fields
+
+    def response(self, *, anthropic: bool) -> Response:
+        return json_response(self.body(anthropic=anthropic), self.status, self.headers)
+
+
+def http_error_for(error: BaseException | None, redactor: Redactor) -> HttpError:
+    if isinstance(error, HttpError):
+        return error
+    if isinstance(error, OpenPrismError):
+        caller = isinstance(error, UsageError) and not isinstance(error, ConfigError)
+        status, code = (400, "invalid_request") if caller else (500, "not_configured")
+        return HttpError(status, code, redactor.error(str(error)), _FINAL)
+    return HttpError(500, "internal_error", "The gateway hit a fault of its own. Its log has the details.", _FINAL)
+
+
+def failure_of(run: Run, headers: Mapping[str, str], fields: Json) -> HttpError:
+    """The error for a run that has no whole answer. `fields` keep whatever was paid for."""
+    reasons = {reply.reason for reply in run.panel}
+    if run.status == "failed":
+        status, code = _SHARED.get(str(reasons.pop()) if len(reasons) == 1 else "", (502, "panel_failed"))
+    else:
+        status, code = {"refused": (424, "below_family_floor"), "interrupted": (503, "interrupted")}.get(
+            run.status, (502, "answer_incomplete")
+        )
+    return HttpError(status, code, run.error or "The run failed.", {**headers, **_FINAL}, **fields)

@@ -1,0 +1,214 @@
+"""Anthropic's Messages, as the gateway serves it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field
+
+from openprism.core.messages import Message, Params, Role, ToolCall, ToolSpec
+from openprism.gateway.answers import Answer, Piece, reasoning_of
+from openprism.gateway.http_errors import HttpError
+from openprism.gateway.json_body import Json, dumps
+from openprism.gateway.protocols.request import (
+    MOST_MESSAGES,
+    Ask,
+    RequestModel,
+    image_at,
+    invalid,
+    tool_spec,
+    unsupported,
+)
+
+_STOP = {"end": "end_turn", "length": "max_tokens", "tools": "tool_use"}
+_SIGNATURE = "openprism"
+"""Clients insist on one. Thinking that they send back is dropped, so it is never checked."""
+_READ_ELSEWHERE = ("thinking", "redacted_thinking", "tool_use", "tool_result")
+
+
+class _Source(RequestModel):
+    type: str = ""
+    media_type: str = ""
+    data: str = ""
+    url: str = ""
+
+
+class _Block(RequestModel):
+    type: str
+    text: str = ""
+    source: _Source | None = None
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    tool_name: str = ""
+    is_error: bool | None = None
+    content: "str | list[_Block] | None" = None
+
+
+def _message(role: Role, content: str | Sequence[_Block] | None) -> Message:
+    if content is None or isinstance(content, str):
+        return Message(role, content or "")
+    texts, images = [], []
+    for block in content:
+        source = block.source or _Source()
+        if block.type in ("text", "tool_reference"):
+            texts.append(block.text or block.tool_name)
+        elif block.type == "image":
+            images.append(image_at(source.url or f"data:{source.media_type};base64,{source.data}"))
+        elif block.type == "document" and source.type == "text":
+            texts.append(source.data)
+        elif block.type not in _READ_ELSEWHERE:
+            raise unsupported(block.type)
+    calls = (ToolCall(block.id, block.name, dumps(block.input or {})) for block in content if block.type == "tool_use")
+    return Message(role, "\n\n".join(texts), tuple(images), tuple(calls))
+
+
+class _Turn(RequestModel):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[_Block]
+
+    def messages(self) -> Iterator[Message]:
+        results = [] if isinstance(self.content, str) else [b for b in self.content if b.type == "tool_result"]
+        for block in results:
+            result = _message("tool", block.content)
+            text = f"Error: {result.text}" if block.is_error else result.text
+            yield replace(result, text=text, tool_call_id=block.tool_use_id)
+        rest = _message(self.role, self.content)
+        if rest.text or rest.images or not results:
+            yield rest
+
+
+class _Tool(RequestModel):
+    name: str = Field(min_length=1)
+    description: str | None = None
+    input_schema: dict[str, Any] | None = None
+
+
+class _Choice(RequestModel):
+    type: Literal["auto", "any", "tool", "none"]
+    name: str = ""
+
+
+class _Thinking(RequestModel):
+    type: str
+
+
+class _Format(RequestModel):
+    json_schema: dict[str, Any] = Field(alias="schema")
+
+
+class _Output(RequestModel):
+    format: _Format | None = None
+
+
+class MessagesAsk(Ask):
+    messages: list[_Turn] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
+    system: str | list[_Block] | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: _Choice | None = None
+    thinking: _Thinking | None = None
+    output_config: _Output | None = None
+
+    def conversation(self) -> Iterator[Message]:
+        if self.system:
+            yield _message("system", self.system)
+        for turn in self.messages:
+            yield from turn.messages()
+
+    def client_tools(self) -> tuple[tuple[ToolSpec, ...], str | None]:
+        tools, choice = self.tools or (), self.tool_choice or _Choice(type="auto")
+        if hosted := next((tool.name for tool in tools if tool.input_schema is None), None):
+            raise invalid(f"The tool {hosted[:64]!r} has no input_schema. Anthropic's built-in tools are not served.")
+        chosen = {"auto": None, "any": "required", "none": "none", "tool": choice.name}[choice.type]
+        return tuple(tool_spec(tool.name, tool.description, tool.input_schema) for tool in tools), chosen
+
+    def params(self) -> Params:
+        if not (self.output_config and self.output_config.format):
+            return super().params()
+        schema = {"name": "answer", "schema": self.output_config.format.json_schema}
+        return replace(super().params(), response_format={"type": "json_schema", "json_schema": schema})
+
+    def writer(self, run_id: str, model: str, input_tokens: int) -> "MessagesWriter":
+        return MessagesWriter(run_id, model, input_tokens, bool(self.thinking and self.thinking.type != "disabled"))
+
+
+def _event(kind: str, fields: Json) -> str:
+    return f"event: {kind}\ndata: {dumps({'type': kind} | fields)}\n\n"
+
+
+class MessagesWriter:
+    ping = _event("ping", {})
+
+    def __init__(self, run_id: str, model: str, input_tokens: int, thinking: bool) -> None:
+        """Without `thinking`, clients take the first block for the text, so the analysis is not sent as a block."""
+        self._fields = {"id": f"msg_{run_id}", "type": "message", "role": "assistant", "model": model}
+        self._input_tokens = input_tokens
+        self._thinking = thinking
+        self._index = -1
+        self._open: str | None = None
+
+    def whole(self, answer: Answer) -> Json:
+        run = answer.run
+        content: list[Json] = []
+        if self._thinking and (reasoning := reasoning_of(run)):
+            content.append({"type": "thinking", "thinking": reasoning, "signature": _SIGNATURE})
+        if run.answer:
+            content.append({"type": "text", "text": run.answer})
+        content += map(_tool_use, run.tool_calls)
+        return self._fields | {"content": content, "usage": _usage(answer)} | _stop(answer) | answer.extensions()
+
+    def opening(self) -> str:
+        usage = {"input_tokens": self._input_tokens, "output_tokens": 0}
+        empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+        return _event("message_start", {"message": self._fields | empty})
+
+    def piece(self, piece: Piece) -> str:
+        if piece.kind == "panel":
+            return _event("ping", {"panel_event": json.loads(piece.text)})
+        kind = "text" if piece.kind == "text" else "thinking"
+        if kind == "thinking" and not self._thinking:
+            return ""
+        empty = {"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {})
+        return ("" if self._open == kind else self._start(empty)) + self._delta(f"{kind}_delta", kind, piece.text)
+
+    def _start(self, block: Json) -> str:
+        stop = self._stop_block()
+        self._index, self._open = self._index + 1, block["type"]
+        return stop + _event("content_block_start", {"index": self._index, "content_block": block})
+
+    def _delta(self, kind: str, field: str, text: str) -> str:
+        return _event("content_block_delta", {"index": self._index, "delta": {"type": kind, field: text}})
+
+    def _stop_block(self) -> str:
+        signed = self._delta("signature_delta", "signature", _SIGNATURE) if self._open == "thinking" else ""
+        return signed + _event("content_block_stop", {"index": self._index}) if self._open else ""
+
+    def closing(self, answer: Answer) -> str:
+        calls = "".join(
+            self._start(block | {"input": {}}) + self._delta("input_json_delta", "partial_json", dumps(block["input"]))
+            for block in map(_tool_use, answer.run.tool_calls)
+        )
+        last = _event("message_delta", {"delta": _stop(answer), "usage": _usage(answer)} | answer.extensions())
+        return calls + self._stop_block() + last + _event("message_stop", {})
+
+    def error(self, refusal: HttpError) -> str:
+        return _event("error", refusal.body(anthropic=True))
+
+
+def _tool_use(call: ToolCall) -> Json:
+    # The input must be an object. Passing broken JSON on under a name lets the client report it to the model.
+    arguments = {"INVALID_JSON": call.arguments}
+    with suppress(ValueError, RecursionError):
+        arguments = value if isinstance(value := json.loads(call.arguments), dict) else arguments
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def _stop(answer: Answer) -> Json:
+    return {"stop_reason": _STOP[answer.stop], "stop_sequence": None}
+
+
+def _usage(answer: Answer) -> Json:
+    return {"input_tokens": answer.outcome.context_tokens, "output_tokens": answer.output_tokens} | answer.billing()

@@ -1,0 +1,168 @@
+"""OpenAI's Chat Completions, as the gateway serves it."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field
+
+from openprism.core.messages import Message, Params, Role, ToolCall, ToolSpec
+from openprism.gateway.answers import Answer, Piece, reasoning_of
+from openprism.gateway.http_errors import HttpError
+from openprism.gateway.json_body import Json, dumps
+from openprism.gateway.protocols.request import (
+    MOST_MESSAGES,
+    Ask,
+    RequestModel,
+    image_at,
+    invalid,
+    tool_spec,
+    unsupported,
+)
+
+_FINISH = {"end": "stop", "length": "length", "tools": "tool_calls"}
+
+
+class _Url(RequestModel):
+    url: str
+
+
+class _Part(RequestModel):
+    type: str
+    text: str = ""
+    refusal: str = ""
+    image_url: _Url | str = ""
+
+
+class _Function(RequestModel):
+    name: str = Field(min_length=1)
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    arguments: str | None = None
+
+
+class _Tool(RequestModel):
+    """A tool, a choice of one or a call to one."""
+
+    type: Literal["function"] = "function"
+    id: str = ""
+    function: _Function
+
+
+class _Message(RequestModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] | None = None
+    tool_calls: list[_Tool] | None = None
+    tool_call_id: str | None = None
+
+    def message(self) -> Message:
+        role: Role = "system" if self.role == "developer" else self.role
+        if role == "tool" and not self.tool_call_id:
+            raise invalid("A tool message needs the tool_call_id of the call that it answers.")
+        texts, images = [self.content] if isinstance(self.content, str) else [], []
+        for part in self.content if isinstance(self.content, list) else ():
+            if part.type in ("text", "refusal"):
+                texts.append(part.text or part.refusal)
+            elif part.type == "image_url":
+                images.append(image_at(part.image_url if isinstance(part.image_url, str) else part.image_url.url))
+            else:
+                raise unsupported(part.type)
+        calls = (ToolCall(c.id, c.function.name, c.function.arguments or "{}") for c in self.tool_calls or ())
+        return Message(role, "\n\n".join(texts), tuple(images), tuple(calls), self.tool_call_id)
+
+
+class _StreamOptions(RequestModel):
+    include_usage: bool | None = None
+
+
+class ChatAsk(Ask):
+    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
+    max_completion_tokens: int | None = None
+    frequency_penalty: float | None = None
+    n: int | None = Field(default=None, ge=1, le=1)
+    response_format: dict[str, Any] | None = None
+    stream_options: _StreamOptions | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: Literal["auto", "none", "required"] | _Tool | None = None
+
+    def conversation(self) -> Iterator[Message]:
+        return (message.message() for message in self.messages)
+
+    def client_tools(self) -> tuple[tuple[ToolSpec, ...], str | None]:
+        functions = (tool.function for tool in self.tools or ())
+        choice = self.tool_choice.function.name if isinstance(self.tool_choice, _Tool) else self.tool_choice
+        specs = tuple(tool_spec(one.name, one.description, one.parameters) for one in functions)
+        return specs, None if self.tool_choice == "auto" else choice
+
+    def params(self) -> Params:
+        self.max_tokens = self.max_completion_tokens or self.max_tokens
+        shape = self.response_format or {"type": "text"}
+        if shape.get("type") not in ("text", "json_object", "json_schema"):
+            raise invalid("response_format.type should be text, json_object or json_schema.")
+        return replace(
+            super().params(),
+            frequency_penalty=self.frequency_penalty or None,
+            response_format=None if shape["type"] == "text" else shape,
+        )
+
+    def writer(self, run_id: str, model: str, input_tokens: int) -> "ChatWriter":
+        return ChatWriter(run_id, model, bool(self.stream_options and self.stream_options.include_usage))
+
+
+class ChatWriter:
+    ping = ": keep-alive\n\n"
+
+    def __init__(self, run_id: str, model: str, usage_apart: bool) -> None:
+        self._fields = {"id": f"chatcmpl-{run_id}", "created": int(time.time()), "model": model}
+        self._usage_apart = usage_apart
+        # Encoded once, since only the delta differs from chunk to chunk.
+        self._head = f'data: {dumps(self._fields)[:-1]},"object":"chat.completion.chunk",'
+
+    def whole(self, answer: Answer) -> Json:
+        run = answer.run
+        message: Json = {"role": "assistant", "content": run.answer or None}
+        if reasoning := reasoning_of(run):
+            message["reasoning_content"] = reasoning
+        if run.tool_calls:
+            message["tool_calls"] = [_call(call) for call in run.tool_calls]
+        choice = {"index": 0, "message": message, "finish_reason": _FINISH[answer.stop]}
+        body = {"object": "chat.completion", "choices": [choice], "usage": _usage(answer)}
+        return self._fields | body | answer.extensions()
+
+    def _delta(self, delta: str, more: str = "") -> str:
+        return f'{self._head}"choices":[{{"index":0,"delta":{delta},"finish_reason":null}}]{more}}}\n\n'
+
+    def _chunk(self, fields: Json) -> str:
+        return f"{self._head}{dumps(fields)[1:]}\n\n"
+
+    def opening(self) -> str:
+        return self._delta('{"role":"assistant"}')
+
+    def piece(self, piece: Piece) -> str:
+        if piece.kind == "panel":
+            return self._delta("{}", f',"panel_event":{piece.text}')
+        return self._delta(f'{{"{"content" if piece.kind == "text" else "reasoning_content"}":{dumps(piece.text)}}}')
+
+    def closing(self, answer: Answer) -> str:
+        events = [
+            self._delta(dumps({"tool_calls": [{"index": index} | _call(call)]}))
+            for index, call in enumerate(answer.run.tool_calls)
+        ]
+        last = {"choices": [{"index": 0, "delta": {}, "finish_reason": _FINISH[answer.stop]}]} | answer.extensions()
+        usage = {"usage": _usage(answer)}
+        # A client that did not ask for a chunk without choices may not survive one.
+        chunks: list[Json] = [last, {"choices": [], **usage}] if self._usage_apart else [last | usage]
+        return "".join([*events, *map(self._chunk, chunks), "data: [DONE]\n\n"])
+
+    def error(self, refusal: HttpError) -> str:
+        return f"data: {dumps(refusal.body(anthropic=False))}\n\n"
+
+
+def _call(call: ToolCall) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def _usage(answer: Answer) -> Json:
+    read, written = answer.outcome.context_tokens, answer.output_tokens
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written} | answer.billing()

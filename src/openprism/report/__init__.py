@@ -1,0 +1,1 @@
+"""The words that describe a run, shared by every front."""

@@ -1,0 +1,153 @@
+"""The few lines about a run that every front reports in the same words."""
+
+from collections.abc import Sequence
+
+from openprism.core import events
+from openprism.core.backend import Model
+from openprism.core.request import Plan
+from openprism.core.results import Attached, Reply, Run
+from openprism.core.wording import failure_line, usd
+from openprism.engine.budget import estimate, paid_seats
+from openprism.engine.judge.analysis import KINDS
+
+
+def cost_of(run: Run) -> str:
+    if run.status != "running" and run.known_cost_usd is None and not any(reply.unmetered for reply in run.replies()):
+        return "nothing spent"
+    if run.cost_usd is None and run.known_cost_usd:
+        return f"at least {usd(run.known_cost_usd).removeprefix('under ')} (some calls have no known cost)"
+    return usd(run.cost_usd)
+
+
+def grade_line(run: Run) -> str:
+    answered = sum(reply.ok for reply in run.panel)
+    count = len(run.families)
+    families = f"{count} {'family' if count == 1 else 'families'}" + (f" ({', '.join(run.families)})" if count else "")
+    checked = {None: "", True: "; verified", False: "; NOT verified"}[run.verified]
+    return f"Grade: {run.grade}. {answered} of {len(run.panel)} answered, {families}{checked}."
+
+
+def attached_line(attached: Sequence[Attached]) -> str | None:
+    if not attached:
+        return None
+    size = sum(item["bytes"] for item in attached)
+    what = f"1 file ({attached[0]['path']})" if len(attached) == 1 else f"{len(attached):,} files"
+    return f"Attached: {what}, {_size(size)}."
+
+
+def _size(size: int) -> str:
+    if size < 1000:
+        return f"{size} bytes"
+    return f"{size / 1e3:.1f} KB" if size < 1e6 else f"{size / 1e6:.1f} MB"
+
+
+def author(reply: Reply) -> str:
+    """The ref, with the model that really answered where that says more."""
+    real = reply.answered_by
+    return f"{reply.model} ({real})" if real and not reply.model.endswith(real) else reply.model
+
+
+def footer(run: Run) -> str:
+    parts = [f"Judge: {author(run.judge)}"] if run.judge and run.judge.ok else ["Not judged"]
+    if run.seconds is not None:
+        parts.append(f"{run.seconds:.1f} s")
+    return ", ".join([*parts, cost_of(run), f"run {run.id}"])
+
+
+def price_of(model: Model) -> str:
+    if model.input_price is None or model.output_price is None:
+        return "price unknown"
+    if not (model.input_price or model.output_price):
+        return "free"
+    return f"${model.input_price:.4g} in, ${model.output_price:.4g} out per 1M"
+
+
+def reply_line(reply: Reply) -> str:
+    """A panelist's outcome, as one line."""
+    if not reply.ok:
+        return failure_line(reply)
+    counted = reply.input_tokens is not None and reply.output_tokens is not None
+    parts = [
+        f"{reply.seconds or 0:.1f} s",
+        f"{reply.input_tokens:,} tokens in, {reply.output_tokens:,} out" if counted else "tokens unknown",
+        usd(reply.cost_usd),
+        *["truncated"] * reply.truncated,
+    ]
+    return f"{reply.model} ({reply.family}): {', '.join(parts)}"
+
+
+def check_line(reply: Reply, *, judge: bool) -> str:
+    assert reply.check
+    check = reply.check
+    changes = f" with its own changes to {', '.join(check.changed_tests)}" if check.changed_tests else ""
+    who = f"The judge, {reply.model}" if judge else reply.model
+    return f"{who}: {'passed' if check.passed else 'failed'} the check{changes} ({check.summary})"
+
+
+def check_lines(run: Run, *, outputs: bool) -> list[str]:
+    """Each check's result, and with `outputs` the end of what each failed one printed."""
+    lines = []
+    for at, reply in enumerate(run.replies()):
+        if reply.check:
+            lines.append(check_line(reply, judge=at >= len(run.panel)))
+            lines += [_tail(reply.check.output)] if outputs and reply.check.output and not reply.check.passed else []
+    return lines
+
+
+def last_failure(run: Run) -> str | None:
+    """Why nothing passed. A mistyped command looks just like wrong code without it."""
+    outputs = [reply.check.output for reply in run.replies() if reply.check and reply.check.output.strip()]
+    return f"The last check ended with:\n{_tail(outputs[-1])}" if outputs and run.verified is False else None
+
+
+def _tail(output: str) -> str:
+    return "\n".join(f"    {line}" for line in output[-1500:].splitlines()[-15:])
+
+
+def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
+    """What an event says of the run's progress, if anything."""
+
+    def name(seat: int | None) -> str:
+        return "The judge" if seat is None else panel[seat]
+
+    match event:
+        case events.Started(_, judge):
+            return f"Panel: {', '.join(panel)}. Judge: {judge or 'none'}."
+        case events.SeatTool(seat, tool, detail):
+            return f"{name(seat)}: {tool} {detail[:200]}"
+        case events.SeatStatus(seat, text):
+            return f"{name(seat)}: {text}"
+        case events.SeatRetrying(seat, error, wait):
+            return f"{name(seat)}: trying again in {wait:.1f} s. {error[:200]}"
+        case events.SeatFinished(int(), reply):
+            return reply_line(reply)
+        case events.SeatChecked(seat, reply):
+            return check_line(reply, judge=seat is None)
+        case events.JudgeStarted(model):
+            return f"{model} is judging"
+        case events.AnalysisPoint(kind, text):
+            return f"{KINDS[kind]}: {text}"
+        case events.Noted(text):
+            return f"Note: {text}"
+    return None
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    """A dry run."""
+    outlook = estimate(plan)
+    if outlook.unpriced:
+        cost = f"unknown, because no price is known for {', '.join(outlook.unpriced)}"
+    else:
+        turns = ", plus tool turns" if (plan.tools or plan.access) and plan.max_cost is None else ""
+        cost = (
+            f"{usd(outlook.low_usd)} with short answers, up to {usd(outlook.high_usd)} "
+            f"if every seat writes {outlook.output_cap:,} tokens{turns}"
+        )
+    return [
+        *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in paid_seats(plan)),
+        f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.",
+        *filter(None, [attached_line(plan.attached)]),
+        f"Input: about {outlook.input_tokens:,} tokens for each seat.",
+        f"Cost: {cost}.",
+        "No model was called.",
+    ]
