@@ -34,7 +34,7 @@ class RunFailedError(OpenPrismError):
     """No panelist answered, or strict mode refused to judge. `run` holds whatever was paid for."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run.error)
+        super().__init__(run.error or "The run failed.")
         self.run = run
 
 

@@ -6,6 +6,12 @@ class OpenPrismError(Exception):
 
     exit_code = 1
 
+    def __init__(self, cause: str, *, hint: str | None = None) -> None:
+        """`hint` is the next step. The error's text is the cause and then the hint."""
+        super().__init__(f"{cause} {hint}" if hint else cause)
+        self.cause = cause
+        self.hint = hint
+
 
 class UsageError(OpenPrismError):
     """The request cannot run as asked. Nothing was spent."""

@@ -139,15 +139,16 @@ class CallError(OpenPrismError):
     def __init__(
         self,
         reason: Reason,
-        message: str,
+        cause: str,
         *,
+        hint: str | None = None,
         transient: bool = False,
         retry_after: float | None = None,
         crowded: bool = False,
         refuses: Literal["tools", "images"] | None = None,
         rejected: bool = True,
     ) -> None:
-        super().__init__(message)
+        super().__init__(cause, hint=hint)
         self.reason: Reason = reason
         self.transient = transient
         self.retry_after = retry_after
