@@ -11,7 +11,6 @@ from tests.support.world import ROOT
 
 pytest_plugins = ["tests.support.gateway"]
 HARD = "Why does this deadlock when two writers start together?"
-DIFFERENT = pytest.mark.xfail(strict=True, reason="the gateway makes its own choices")
 
 
 def received(provider):
@@ -29,12 +28,12 @@ def received(provider):
     [
         (None, HARD, "research"),
         ("research-lean", HARD, "research"),
-        pytest.param("code", HARD, "code", marks=DIFFERENT),
+        ("code", HARD, "code"),
         ("deep-research", HARD, "research"),
         ("quick", "Hello", "research"),
-        pytest.param("code-review", "Review this: x = 1", "research", marks=DIFFERENT),
-        pytest.param("auto", "Review this: x = 1", "research", marks=DIFFERENT),
-        pytest.param("auto", HARD, "research", marks=DIFFERENT),
+        ("code-review", "Review this: x = 1", "research"),
+        ("auto", "Review this: x = 1", "research"),
+        ("auto", HARD, "research"),
         ("auto", "Hello", "research"),
     ],
 )

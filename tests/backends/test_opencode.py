@@ -116,7 +116,7 @@ def test_a_server_with_no_password_or_plugin_lends_no_tools(world):
 
     async def permitted():
         async with world.prism() as prism:
-            backend = prism.roster.backend("opencode")
+            backend = prism.backends.get("opencode")
             assert await backend.describe() == f"opencode 1.19.5 at {world.provider.origin}"
             return backend.permitted(Access(web=True, folder=world.project))
 

@@ -13,11 +13,11 @@ from tests.support.provider import Raw
 
 
 async def read(prism):
-    model = await prism.roster.direct.find("hub", "m")
+    model = await prism.backends.direct.find("hub", "m")
     call = Call(model, (Message("user", "hi"),), 16000)
     chunks, failed = [], False
     try:
-        async for chunk in prism.roster.direct.stream(call):
+        async for chunk in prism.backends.direct.stream(call):
             chunks.append(chunk)  # noqa: PERF401 - those before an error count
     except CallError:
         failed = True

@@ -115,7 +115,7 @@ def test_auto_names_its_skill_and_an_easy_question_skips_the_panel(world, provid
     assert 'auto chose the skill "db-help".' in done.stderr
     provider.requests.clear()
     assert (world.json("--panel", "AUTO", "Capital of Peru?")["preset"], len(provider.requests)) == ("quick", 1)
-    assert world.run("Any faults?", panel="auto", files=[world.home / "big.txt"]).preset == "research"
+    assert world.run("Any faults?", panel="auto", files=[world.home / "big.txt"]).preset == "default"
 
 
 def test_mcp_takes_a_preset_a_skill_or_auto(world, provider):

@@ -16,7 +16,7 @@ def skill(name="skill", priority=0, *triggers):
 
 
 def chosen(presets, text, has_tools=False):
-    return choose_skill([*BUILT_IN, *presets], [Message("user", text)], has_tools)
+    return choose_skill([*BUILT_IN, *presets], [Message("user", text)], has_tools) or Preset("default")
 
 
 def meets(text, has_tools=False, /, **trigger):
@@ -110,20 +110,19 @@ def test_the_highest_priority_with_any_trigger_whose_keys_all_hold_wins(lists, t
     skills = [skill(str(priority), priority, *triggers) for priority, triggers in enumerate(lists)]
     random.shuffle(skills)
     matching = [str(priority) for priority, triggers in enumerate(lists) if any(map(holds, triggers))]
-    assert chosen(skills, text, has_tools).name in (matching[-1:] or ("quick", "research"))
+    assert chosen(skills, text, has_tools).name in (matching[-1:] or ("quick", "default"))
 
 
 def test_a_presets_description_gives_it_triggers():
-    coder = Preset("coder", "For coding", (SeatSpec("a/b"),))
-    other = Preset("other", "Decodes anything", (SeatSpec("a/b"), SeatSpec("c/d")))
+    coder = Preset("coder", "For coding", panel=(SeatSpec("a/b"),))
+    other = Preset("other", "Decodes anything", panel=(SeatSpec("a/b"), SeatSpec("c/d")))
     assert (chosen([coder], "python " * 30).name, chosen([coder], "python " * 30).mode) == ("coder", "direct")
-    assert chosen([coder, other], "python").name == "research"
+    assert chosen([coder, other], "python").name == "default"
     assert chosen([coder, other], "word " * 80).name == "other"
     assert chosen([other, skill("skill", 0, {})], "word " * 80).name == "skill"
 
 
 def test_when_nothing_matches():
     assert chosen([], "Capital of Peru?").mode == "direct"
-    assert chosen([], "Why is the sky blue?") == BUILT_IN[0]
-    assert chosen([Preset("research", size=2)], "Why is the sky blue?").size == 2
+    assert chosen([], "Why is the sky blue?").name == "default"
     assert chosen([Preset("budget")], "Capital of Peru?").name == "budget"

@@ -9,7 +9,7 @@ import pytest
 
 from openprism import Request
 from openprism.core.messages import Image, Params
-from openprism.engine.budget import MAX_TOOL_TURNS
+from openprism.engine.seat_call.call import MAX_TOOL_TURNS
 from tests.support.provider import Fail, Raw, Say
 from tests.support.tools import BRAVE_KEY, Brave, Internet, article, page, toolbox
 from tests.support.world import KEY

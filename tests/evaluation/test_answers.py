@@ -200,7 +200,7 @@ def test_fractions_match_exactly_when_they_are_equal(one, other):
 def test_a_runaway_reply_is_simply_wrong(piece):
     reply = piece * 100_000
     assert not matches(final_answer(reply).text, "42")
-    assert read_grade(Reply("m", "f", True, reply)) is None
+    assert read_grade(Reply("m", "f", ok=True, text=reply)) is None
 
 
 @pytest.mark.parametrize(
@@ -222,12 +222,12 @@ def test_a_runaway_reply_is_simply_wrong(piece):
     ],
 )
 def test_a_grade_is_a_score_field_and_never_prose(text, score):
-    grade = read_grade(Reply("m", "f", True, text))
+    grade = read_grade(Reply("m", "f", ok=True, text=text))
     assert (grade and grade.score) == score
 
 
 def test_a_grade_that_was_cut_off_is_not_used():
-    assert read_grade(Reply("m", "f", True, '{"reasoning": "fine", "score": 1', truncated=True)) is None
+    assert read_grade(Reply("m", "f", ok=True, text='{"reasoning": "fine", "score": 1', truncated=True)) is None
 
 
 def _difference(wins, losses, ties):

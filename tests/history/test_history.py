@@ -101,7 +101,9 @@ def test_forgetting_a_run_takes_its_rejudged_copies_and_no_other(world, released
     assert world.cli("forget", world.run(rejudge=first.id).id).stderr == "Forgot 1 run.\n"
     if released:  # 0.1.0 stored no link to the original.
         with closing(sqlite3.connect(world.home / "history.db")) as db, db:
-            db.execute("UPDATE runs SET run = json_remove(run, '$.rejudged')")
+            db.execute(
+                """UPDATE runs SET run = replace(json_remove(run, '$.rejudged'), '"reused":true', '"reused":false')"""
+            )
     assert "Forgot 3 runs" in world.cli("forget", first.id).stderr
     assert [run["id"] for run in world.json("runs")] == [other.id]
     assert not [path for path in world.home.glob("history*") if b"yzzy" in path.read_bytes()]

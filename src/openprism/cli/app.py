@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from openprism._version import __version__
+from openprism.base.options import options_spelt
 from openprism.base.stdio import stdout_failure
 from openprism.cli.output import say
 from openprism.errors import OpenPrismError
@@ -63,6 +64,10 @@ def _complete_as_ask() -> None:
             os.environ["COMP_CWORD"] = str(int(os.environ.get("COMP_CWORD", "0")) + 1)
 
 
+def _as_flag(name: str) -> str:
+    return "-f" if name == "files" else "--" + name.replace("_", "-")
+
+
 def dispatch(arguments: list[str]) -> None:
     named = bool(arguments) and arguments[0] in COMMANDS
     if "--list" in arguments[:3] and not named and "--" not in arguments:
@@ -86,7 +91,8 @@ def dispatch(arguments: list[str]) -> None:
         if listing or name == arguments[0] or (name == "ask" and arguments[0] in _ROOT_OPTIONS[3:]):
             app.command(name)(getattr(import_module(f"openprism.cli.{module}"), name))
     try:
-        app(arguments, prog_name="openprism", windows_expand_args=False)
+        with options_spelt(_as_flag):
+            app(arguments, prog_name="openprism", windows_expand_args=False)
     except SystemExit as ending:
         if not ending.code and (failure := stdout_failure()):
             say(f"Error: Cannot write to stdout: {failure}. Send it somewhere else, or make room.")

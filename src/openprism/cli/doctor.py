@@ -18,7 +18,8 @@ def doctor(
 ) -> None:
     """Check settings, providers, seats, hosts and the sandbox. Exits 1 on a failure."""
     from openprism.cli.event_loop import run_async
-    from openprism.setup.doctor import examine, failure
+    from openprism.core.finding import failure
+    from openprism.setup.doctor import examine
 
     try:
         findings = run_async(lambda prism: examine(prism, live=live), warn=False, config_file=config)

@@ -14,10 +14,10 @@ def models(
 ) -> None:
     """List presets and reachable models, with family and price (also: --list)."""
     from openprism.cli.event_loop import run_async
-    from openprism.prism.model_list import survey
+    from openprism.prism.model_list import list_models
     from openprism.report.summary import price_of
 
-    found = run_async(lambda prism: survey(prism, search, backend))
+    found = run_async(lambda prism: list_models(prism, search, backend))
     for trouble in found.troubles:
         say(f"Warning: {trouble}")
     if as_json:

@@ -15,9 +15,10 @@ from openprism.cli.event_loop import run_async
 from openprism.cli.output import say, show, show_json
 from openprism.cli.plain_view import PlainView
 from openprism.core.events import AnswerText, Event, Graded, JudgeStarted, Started
-from openprism.core.request import Plan, Request
+from openprism.core.request import Request
 from openprism.core.results import Run
-from openprism.engine.budget import estimate, paid_seats
+from openprism.engine.budget import estimate
+from openprism.engine.plan import Plan
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
 from openprism.report.summary import plan_lines
@@ -129,7 +130,7 @@ def _enter_key(live: bool) -> Iterator[asyncio.Event | None]:
 
 def _describe(plan: Plan, as_json: bool) -> None:
     if as_json:
-        seats = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in paid_seats(plan)]
+        seats = [{"role": role, **asdict(seat.model), "ref": seat.ref} for role, seat in plan.paid_seats()]
         show_json({"dry_run": True, "seats": seats, **asdict(estimate(plan)), "notes": plan.notes})
         return
     for note in plan.notes:

@@ -163,7 +163,7 @@ class PresetEntry(_Lineup):
         return Preset(
             preset_key(self.name or name),
             self.description,
-            tuple(seat.spec() for seat in self._seated()),
+            panel=tuple(seat.spec() for seat in self._seated()),
             size=self.size or len(self._seated()),
             coding=self.coding,
             params=self.params.params() if self.params else Params(),
@@ -261,7 +261,7 @@ class SkillEntry(Section):
         return Preset(
             preset_key(self.name),
             self.description,
-            seats,
+            panel=seats,
             size=len(seats) or strategy.size,
             coding=strategy.coding,
             params=self.params.params(strategy.system if direct else None),

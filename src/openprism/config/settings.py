@@ -1,21 +1,21 @@
 """The `OPENPRISM_*` variables, from the environment and the home folder's `.env`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
-from openprism.config.backends import JUDGE_BACKENDS, PANEL_BACKENDS
+from openprism.config.backends import BACKENDS, panel_backends
 from openprism.errors import ConfigError
 
 PREFIX = "OPENPRISM_"
 
 
-def _one_of(*choices: str) -> AfterValidator:
+def _one_of(choices: Callable[[], Collection[str]]) -> AfterValidator:
     def check(value: str) -> str:
-        if value.lower() not in choices:
-            raise ValueError(f"Choose one of: {', '.join(choices)}")
+        if value.lower() not in choices():
+            raise ValueError(f"Choose one of: {', '.join(choices())}")
         return value.lower()
 
     return AfterValidator(check)
@@ -24,11 +24,11 @@ def _one_of(*choices: str) -> AfterValidator:
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, validate_default=False)
 
-    backend: Annotated[str, _one_of(*PANEL_BACKENDS)] | None = None
-    judge_backend: Annotated[str, _one_of(*JUDGE_BACKENDS)] | None = None
+    backend: Annotated[str, _one_of(panel_backends)] | None = None
+    judge_backend: Annotated[str, _one_of(BACKENDS.keys)] | None = None
     judge_model: str | None = None
     panel: str | None = None
-    panel_tools: Annotated[str, _one_of("research", "none", "all")] = "research"
+    panel_tools: Annotated[str, _one_of(lambda: ("research", "none", "all"))] = "research"
     default_provider: str | None = None
     min_families: int = Field(default=2, ge=1)
     strict: bool = False

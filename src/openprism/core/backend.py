@@ -1,12 +1,15 @@
 """The one seam between the engine and a model."""
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
+from openprism.core.finding import Finding
 from openprism.core.messages import Echo, Message, Params, ToolCall, ToolSpec
-from openprism.errors import OpenPrismError
+from openprism.errors import OpenPrismError, UsageError
 
 Reason = Literal[
     "auth", "no_credit", "rate_limited", "unknown_model", "too_long", "timeout", "empty", "refused", "cut", "upstream"
@@ -20,6 +23,7 @@ class Model:
     provider: str
     id: str
     family: str
+    _: KW_ONLY
     chat: bool = True
     input_price: float | None = None
     """USD per million tokens, as is `output_price`."""
@@ -41,6 +45,10 @@ class Model:
     @property
     def ref(self) -> str:
         return f"{self.provider}/{self.id}"
+
+    @property
+    def free(self) -> bool:
+        return self.input_price == self.output_price == 0
 
     def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
         if self.input_price is None or self.output_price is None:
@@ -72,6 +80,7 @@ class Call:
     messages: tuple[Message, ...]
     """At most one system message, and that one first."""
     max_tokens: int
+    _: KW_ONLY
     params: Params = field(default_factory=Params)
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: str | None = None
@@ -83,6 +92,8 @@ class Call:
 
 
 class Text(NamedTuple):
+    """A piece of the reply."""
+
     text: str
 
 
@@ -101,6 +112,8 @@ class ToolUse(NamedTuple):
 
 
 class Note(NamedTuple):
+    """Something unusual that the user should hear of."""
+
     text: str
 
 
@@ -160,8 +173,10 @@ class CallError(OpenPrismError):
         """The model never started, so nothing was billed. Any chunk before the error overrides this."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Abilities:
+    """What a backend can do beyond a plain completion."""
+
     function_calls: bool = False
     own_tools: Callable[[Access], Access] | None = None
     """If it has tools of its own: how much of an access it can safely grant."""
@@ -170,20 +185,101 @@ class Abilities:
     """`Call.max_tokens` is enforced, which a cost ceiling depends on."""
 
 
-class Backend(Protocol):
+class Offer(NamedTuple):
+    """Models to choose from, and what kept any provider from offering its own."""
+
+    models: Sequence[Model]
+    troubles: Sequence[str] = ()
+
+
+_LOCAL_SERVERS = ("ollama", "lmstudio", "vllm", "llamacpp")
+
+
+class Backend(ABC):
+    """One way to reach models. It needs three methods; the rest are hooks whose defaults suit a simple one."""
+
+    name: str
+    """Its row's name in the table of backends, which is set when it is made."""
+
     @property
-    def abilities(self) -> Abilities: ...
+    def abilities(self) -> Abilities:
+        return Abilities()
 
+    @abstractmethod
     async def models(self) -> Sequence[Model]:
-        """Every model within reach. Raises OpenPrismError if the backend cannot be used at all."""
+        """Every available model. Raises OpenPrismError if the backend cannot be used at all."""
 
+    @abstractmethod
     async def find(self, provider: str, model_id: str) -> Model:
         """What is known of one model, quickly. Raises UsageError if it surely cannot be called."""
 
+    @abstractmethod
     def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         """Make one attempt, raising only CallError. Closing or cancelling it stops the upstream call."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        return None
+
+    def warm_up(self) -> None:
+        """Start any slow check now, for a caller that has something else to wait for first."""
+        return
+
+    async def is_ready(self) -> bool:
+        """Whether it should be used when the user names no backend."""
+        return False
+
+    async def knows(self, ref: str) -> bool:
+        """Whether the ref is surely one of its own."""
+        return ref.lower().startswith(f"{self.name}/")
+
+    async def split(self, ref: str) -> tuple[str, str]:
+        """The provider and the model id that a ref means here."""
+        if not set(ref).isdisjoint(" \"'"):
+            raise UsageError(f"{ref!r} is not a ref: it holds a space or a quote.", hint="Put commas between refs.")
+        provider, slash, model_id = ref.partition("/")
+        return (provider, model_id) if slash else (await self.provider_of(ref), ref)
+
+    async def provider_of(self, model_id: str) -> str:
+        """The provider of a ref that names none."""
+        return self.name
+
+    def fixed_panel(self, preset: str) -> Sequence[str]:
+        """The refs that it seats for a built-in preset, in place of a choice among its models."""
+        return ()
+
+    async def offer(self, beside: Sequence[Model] = ()) -> Offer:
+        """What a default seat is chosen from. `beside` keeps it to those models' providers."""
+        providers = {model.provider for model in beside}
+        return Offer([model for model in await self.models() if not providers or model.provider in providers])
+
+    async def catalogue(self) -> Offer:
+        """What `openprism models` lists."""
+        return Offer(await self.models())
+
+    async def learn(self, models: Sequence[Model], *, priced: bool) -> None:
+        """After this, `find` gives these models' windows, and with `priced` their prices, as far as it can."""
+        return
+
+    def runs_locally(self, model: Model) -> bool:
+        """What the model is sent stays on the user's own machines."""
+        # Ollama passes these on to its hosted service.
+        hosted = model.id.lower().endswith((":cloud", "-cloud"))
+        return not hosted and self.is_local_provider(model.provider)
+
+    def is_local_provider(self, provider: str) -> bool:
+        return re.sub(r"[\W_]", "", provider.lower()) in _LOCAL_SERVERS
+
+    async def is_configured(self, provider: str, model_id: str) -> bool:
+        """Whether the operator has set it up, so that a remote caller may seat it."""
+        return any(model.provider == provider and not model.by_name_only for model in await self.models())
+
+    async def describe(self) -> str:
+        """Its version and place, for the doctor."""
+        return ""
+
+    async def examine(self, check: str, model: Model) -> Finding:
+        """Whether the model would work, as far as that can be told for free."""
+        return Finding(check, "ok", ": ".join(filter(None, [f"family {model.family}", await self.describe()])))
 
 
 @dataclass(frozen=True, slots=True)

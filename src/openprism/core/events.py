@@ -11,6 +11,8 @@ from openprism.core.results import Grade, Reply, Run
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """The run begins."""
+
     run: Run
     """The seats are named, and nothing has been spent."""
     judge: str | None
@@ -18,6 +20,8 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class SeatText:
+    """A piece of a seat's reply or reasoning."""
+
     seat: int | None
     text: str
     thinking: bool = False
@@ -58,6 +62,8 @@ class SeatRetrying:
 
 @dataclass(frozen=True, slots=True)
 class SeatFinished:
+    """The seat has answered or failed."""
+
     seat: int | None
     reply: Reply
 
@@ -72,6 +78,8 @@ class SeatChecked:
 
 @dataclass(frozen=True, slots=True)
 class Graded:
+    """The panel has ended."""
+
     grade: Grade
     families: tuple[str, ...]
 
@@ -93,16 +101,22 @@ class AnalysisPoint:
 
 @dataclass(frozen=True, slots=True)
 class AnswerText:
+    """A piece of the run's answer."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Noted:
+    """Something unusual happened."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
+    """The run has ended, in whatever way."""
+
     run: Run
 
 

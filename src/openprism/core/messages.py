@@ -11,6 +11,8 @@ LineRange = tuple[int, int | None]
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """A picture for the models that take one."""
+
     label: str
     url: str = field(repr=False)
     """A `data:` URL, or a web address that the provider fetches."""
@@ -53,6 +55,8 @@ class FileRef:
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A function, as a model is told of it."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]
@@ -60,6 +64,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's call to a function."""
+
     id: str
     name: str
     arguments: str
@@ -77,6 +83,8 @@ class Echo:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One turn of a conversation."""
+
     role: Role
     text: str = ""
     images: tuple[Image, ...] = ()

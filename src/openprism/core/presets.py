@@ -1,6 +1,6 @@
 """A preset is the one configuration idea: a panel, a judge, a mode and evidence. A skill is one with triggers."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from openprism.core.messages import Params
@@ -61,12 +61,18 @@ class Trigger:
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """A named way to run a request."""
+
     name: str
     description: str = ""
+    _: KW_ONLY
     panel: tuple[SeatSpec, ...] = ()
-    """Empty means `size` seats, chosen from the models within reach."""
+    """Empty means `size` seats, chosen from the available models."""
     size: int = 4
     coding: bool = False
+    """Those seats go to coding models."""
+    task: Literal["research", "code"] = "research"
+    """For a request that names no mode."""
     params: Params = field(default_factory=Params)
     """For every panelist: under a seat's own, and over a request's."""
     judge: SeatSpec | None = None
@@ -78,6 +84,8 @@ class Preset:
     triggers: tuple[Trigger, ...] = ()
     priority: int = 0
     origin: Literal["built-in", "preset", "skill"] = "preset"
+    by_auto: bool = False
+    """`auto` chose it."""
 
     def floor(self, families: int) -> int:
         """One model, or samples of one, is a choice and not a shortfall."""
@@ -87,7 +95,7 @@ class Preset:
 BUILT_IN = (
     Preset("research", "Four strong models of different makers", size=4, origin="built-in"),
     Preset("research-lean", "Three strong models of different makers", size=3, origin="built-in"),
-    Preset("code", "Three coding models of different makers", size=3, coding=True, origin="built-in"),
+    Preset("code", "Three coding models of different makers", size=3, coding=True, task="code", origin="built-in"),
 )
 
 

@@ -1,25 +1,25 @@
-"""What a front asks for (`Request`), and what the engine runs once every name is looked up (`Plan`)."""
+"""What a front asks for, and the evidence that can be brought to it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from openprism.core.backend import Access, Seat
-from openprism.core.messages import FileRef, Image, Material, Message, Params, ToolSpec
-from openprism.core.presets import Preset, PresetMode, SeatSpec
-from openprism.core.results import Attached, Check, Mode, Reply
+from openprism.core.messages import Image, Material, Message, Params, ToolSpec
+from openprism.core.presets import Preset, SeatSpec
+from openprism.core.results import Check, Mode, Reply
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A field that is None takes its value from the preset or the settings."""
+    """A field that is None takes its value from the thread, the preset or the settings."""
 
     question: str = ""
+    _: KW_ONLY
     messages: tuple[Message, ...] = ()
     """A whole conversation, in place of `question`."""
     mode: Mode | None = None
-    """The default is the thread's, or else research."""
+    """The default is the thread's, or else the preset's."""
     preset: Preset | None = None
     panel: str | Sequence[str | SeatSpec] | None = None
     """A preset's name, `auto`, or refs. Refs replace the panel of `preset`."""
@@ -68,11 +68,15 @@ class Request:
 
 
 class ToolResult(NamedTuple):
+    """What a tool gives the model, and the pages or files that it came from."""
+
     text: str
     sources: tuple[str, ...] = ()
 
 
 class Tool(Protocol):
+    """A function that panelists may call."""
+
     @property
     def spec(self) -> ToolSpec: ...
 
@@ -81,6 +85,8 @@ class Tool(Protocol):
 
 
 class Verifier(Protocol):
+    """Runs the user's command on a solution."""
+
     @property
     def command(self) -> str: ...
 
@@ -102,70 +108,3 @@ class Source(Protocol):
 
     async def gather(self, question: str) -> str:
         """Raises OpenPrismError, which is noted in the run and never enters a prompt."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ThreadSettings:
-    """What a follow-up or a rejudge takes over from a run."""
-
-    panel: tuple[SeatSpec, ...] = ()
-    judge: SeatSpec | None = None
-    backend: str | None = None
-    backend_chosen: bool = False
-    default_panel: bool = False
-    """Nobody named these seats. The same goes for `default_judge`."""
-    default_judge: bool = False
-    preset_mode: PresetMode = "fusion"
-    private: bool = True
-    """Some turn holds the user's material."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TurnInputs:
-    """What is stored beside a run, so that it can be continued or judged again."""
-
-    material: tuple[Material, ...] = ()
-    images: tuple[Image, ...] = ()
-    files: Mapping[str, FileRef] = field(default_factory=dict)
-    """By label."""
-    excluded: tuple[str, ...] = ()
-    """Paths of earlier turns' files that are left out from this turn on."""
-    settings: ThreadSettings = field(default_factory=ThreadSettings)
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    id: str
-    request: Request
-    question: str
-    messages: tuple[Message, ...]
-    """The conversation. `material` and `images` join its last user message."""
-    panel: tuple[Seat, ...]
-    judge: Seat | None
-    """None returns the panel's answers as they are, or with `solo` the one seat's answer."""
-    floor: int
-    timeout: float
-    """Seconds for each panelist, retries included."""
-    judge_timeout: float
-    max_tokens: int
-    total_timeout: float | None = None
-    solo: bool = False
-    strict: bool = False
-    fast: bool = False
-    max_cost: float | None = None
-    material: tuple[Material, ...] = ()
-    images: tuple[Image, ...] = ()
-    sources: tuple[Source, ...] = ()
-    tools: tuple[Tool, ...] = ()
-    """For panelists that make function calls."""
-    access: Access = field(default_factory=Access)
-    """For panelists whose backend has tools of its own."""
-    verifier: Verifier | None = None
-    answers: tuple[Reply, ...] = ()
-    """Answers already paid for. With these, `panel` only supplies stand-in judges."""
-    preset: str | None = None
-    parent: str | None = None
-    rejudged: str | None = None
-    attached: tuple[Attached, ...] = ()
-    inputs: TurnInputs = field(default_factory=TurnInputs)
-    notes: tuple[str, ...] = ()

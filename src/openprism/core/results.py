@@ -1,7 +1,7 @@
 """What a run gives back. These fields are the JSON contract."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -10,32 +10,43 @@ from openprism.core.backend import Reason
 from openprism.core.messages import ToolCall
 
 Mode = Literal["research", "code", "bakeoff"]
+Role = Literal["panelist", "judge"]
 Grade = Literal["full", "degraded", "stop"]
 Status = Literal["running", "answered", "unjudged", "refused", "failed", "interrupted"]
 AnswerKind = Literal["whole", "cut_off", "broken_off", "drafts", "comparison"]
 
 
 class Stance(TypedDict):
+    """One model's side in a dispute."""
+
     model: str
     stance: str
 
 
 class Contradiction(TypedDict):
+    """A point on which the answers disagree."""
+
     topic: str
     stances: list[Stance]
 
 
 class Coverage(TypedDict):
+    """A point that only some answers make."""
+
     models: list[str]
     point: str
 
 
 class Insight(TypedDict):
+    """A point that only one answer makes."""
+
     model: str
     insight: str
 
 
 class Analysis(TypedDict):
+    """The judge's comparison of the answers."""
+
     consensus: list[str]
     contradictions: list[Contradiction]
     partial_coverage: list[Coverage]
@@ -91,6 +102,12 @@ class Reply:
 
     model: str
     family: str
+    _: KW_ONLY
+    role: Role = "panelist"
+    round: int = 1
+    """2 for a second call to the same seat, such as a repair."""
+    reused: bool = False
+    """It was paid for in an earlier run."""
     ok: bool = False
     text: str = ""
     truncated: bool = False
@@ -113,9 +130,12 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """One question's whole outcome."""
+
     id: str
     mode: Mode
     question: str
+    _: KW_ONLY
     answer: str = ""
     grade: Grade = "stop"
     families: tuple[str, ...] = ()
@@ -154,6 +174,10 @@ class Run:
         yield from self.other_judges
         if self.judge:
             yield self.judge
+
+    def paid(self) -> list[Reply]:
+        """The replies that this run bought."""
+        return [reply for reply in self.replies() if not reply.reused]
 
     def to_dict(self) -> dict[str, Any]:
         from pydantic_core import to_jsonable_python

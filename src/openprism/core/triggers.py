@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from openprism.core.messages import Material, Message
-from openprism.core.presets import BUILT_IN, Preset, Trigger
+from openprism.core.presets import Preset, Trigger
 
 # A category needs two of its first list or one of its second. "_" is a space.
 _CATEGORIES = {
@@ -131,8 +131,8 @@ def _as_skill(preset: Preset) -> Preset:
 
 def choose_skill(
     presets: Iterable[Preset], messages: Sequence[Message], has_tools: bool, material: Sequence[Material] = ()
-) -> Preset:
-    """The match of highest priority; then `budget`; then one model for an easy question, or the default panel."""
+) -> Preset | None:
+    """The match of highest priority; then `budget`; then one model for an easy question. None leaves it open."""
     traits = _Traits(messages, has_tools, material)
     own = {preset.name: preset for preset in presets if preset.origin != "built-in"}
     matching = [skill for skill in map(_as_skill, own.values()) if any(map(traits.meet, skill.triggers))]
@@ -140,5 +140,4 @@ def choose_skill(
     matching = [skill for skill in matching if skill.judged or skill.mode == "direct" or not has_tools]
     if matching:
         return max(matching, key=lambda skill: (skill.priority, skill.origin == "skill"))
-    default = own.get(BUILT_IN[0].name, BUILT_IN[0])
-    return own.get("budget") or (_QUICK if traits.meet(_QUICK.triggers[0]) else default)
+    return own.get("budget") or (_QUICK if traits.meet(_QUICK.triggers[0]) else None)

@@ -1,58 +1,83 @@
-"""Asking every panelist at once, and deciding when to stop waiting."""
+"""Asking every panelist at once, deciding when to stop waiting, and grading what came."""
 
 import asyncio
-from dataclasses import replace
 
-from openprism.core.events import SeatChecked
-from openprism.core.families import distinct
-from openprism.core.results import Reply
-from openprism.engine.prompts import panel_messages
-from openprism.engine.seat_call.call import Sitting
+from openprism.base.options import option
+from openprism.core.events import Graded
+from openprism.core.families import distinct, grade
+from openprism.core.results import Run
+from openprism.core.wording import failure_line
+from openprism.engine.seat_call.call import SeatCall
 from openprism.engine.state import RunState
 
+STRICT_ADVICE = "Seat models of more makers, lower OPENPRISM_MIN_FAMILIES, or turn OPENPRISM_STRICT off."
 _FAST_GRACE = 0.1
 """The share of the time so far that the last panelist still gets."""
 _HOPELESS_GRACE = 1.0
 """Seconds. An answer that is all but done is worth keeping even in a run that will be refused."""
 
 
-class Panel:
-    def __init__(self, state: RunState) -> None:
+async def ask_panel(state: RunState, *, waits_for_all: bool = False) -> Run | None:
+    """Fill `state.panel`, unless its answers are already paid for. Returns the run if it ends here."""
+    plan = state.plan
+    if not plan.answers:
+        await _Panel(state, fast=plan.fast and not waits_for_all).ask()
+    graded, families = grade(state.panel, plan.floor)
+    state.emit(Graded(graded, families))
+    if not families:
+        return nobody_answered(state)
+    if graded != "stop":
+        return None
+    shortfall = f"Only {len(families)} of the {plan.floor} families required answered ({', '.join(families)})"
+    if plan.strict:
+        return state.run(status="refused", error=f"{shortfall}, so strict mode refused to judge. {STRICT_ADVICE}")
+    state.note(f"{shortfall}, so this answer was not checked across makers.")
+    return None
+
+
+def nobody_answered(state: RunState) -> Run:
+    reasons = "".join(f"\n- {failure_line(reply)}" for reply in state.panel)
+    return state.run(status="failed", error=f"No panelist answered, so no judge ran.{reasons}")
+
+
+class _Panel:
+    def __init__(self, state: RunState, *, fast: bool) -> None:
         self._state = state
-        self._waiting: dict[int, tuple[Sitting, asyncio.Task[None]]] = {}
+        self._fast = fast
+        self._waiting: dict[int, tuple[SeatCall, asyncio.Task[None]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._hurried = False
         self._started = state.now()
 
-    async def ask(self, hurry: asyncio.Event | None) -> None:
+    async def ask(self) -> None:
         state, plan = self._state, self._state.plan
-        watcher = asyncio.create_task(self._watch(hurry)) if hurry else None
+        watcher = asyncio.create_task(self._watch(state.hurry)) if state.hurry else None
         try:
             async with asyncio.TaskGroup() as group:
                 for index, seat in enumerate(plan.panel):
-                    budget = state.budgets[index] if state.budgets else None
-                    sitting = Sitting(state, seat, index, budget=budget, tools=plan.tools, access=plan.access)
-                    self._waiting[index] = sitting, group.create_task(self._sit(index, sitting))
+                    budget = state.panel_budget(index)
+                    call = SeatCall(state, seat, index, budget=budget, tools=plan.tools, access=plan.access)
+                    self._waiting[index] = call, group.create_task(self._ask_one(index, call))
         finally:
             if watcher:
                 watcher.cancel()
             if self._timer:
                 self._timer.cancel()
 
-    async def _sit(self, index: int, sitting: Sitting) -> None:
+    async def _ask_one(self, index: int, call: SeatCall) -> None:
         state, plan = self._state, self._state.plan
-        messages = panel_messages(plan, plan.panel[index], state.conversation, bool(sitting.offered))
+        messages = plan.strategy.prompt_for(plan, plan.panel[index], state.conversation, tools=bool(call.offered))
         try:
-            reply = await sitting.run(messages, plan.timeout)
+            reply = await call.run(messages, plan.timeout)
         except asyncio.CancelledError:
-            state.record(index, sitting.cut())
+            state.record(index, call.cut())
             raise
         finally:
             del self._waiting[index]
         state.record(index, reply)
         self._review()
-        if plan.verifier and reply.ok:
-            state.panel[index] = await checked(state, index, reply)
+        if reply.ok:
+            state.panel[index] = await plan.task.read(state, index, reply)
 
     async def _watch(self, hurry: asyncio.Event) -> None:
         await hurry.wait()
@@ -62,33 +87,25 @@ class Panel:
     def _review(self) -> None:
         state, plan = self._state, self._state.plan
         answered = [reply.family for reply in state.panel if reply.ok]
-        possible = distinct([*answered, *(state.panel[index].family for index in self._waiting)])
-        holds = len(distinct(answered)) >= plan.floor
+        awaited = [state.panel[index].family for index in self._waiting]
+        floor_holds = len(distinct(answered)) >= plan.floor
+        floor_is_lost = len(distinct([*answered, *awaited])) < plan.floor
         # Enter should also work on a panel that can no longer reach the floor.
-        if self._hurried and answered and (holds or len(possible) < plan.floor):
+        if self._hurried and answered and (floor_holds or floor_is_lost):
             self._cut("Stopped at your request, so that the judge could start.")
-        elif plan.strict and len(possible) < plan.floor:
+        elif plan.strict and floor_is_lost:
             self._cut_after(_HOPELESS_GRACE, "Stopped, because the family floor could no longer be reached.")
-        elif plan.fast and holds and len(answered) == len(plan.panel) - 1:
+        elif self._fast and floor_holds and len(answered) == len(plan.panel) - 1:
             grace = (state.now() - self._started) * _FAST_GRACE
-            self._cut_after(grace, "It was the last one left. Leave out --fast to wait for every panelist.")
+            self._cut_after(grace, f"It was the last one left. Leave out {option('fast')} to wait for every panelist.")
 
     def _cut_after(self, seconds: float, why: str) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._cut, why)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._cut, why)
 
     def _cut(self, why: str) -> None:
-        for sitting, task in self._waiting.values():
+        for call, task in self._waiting.values():
             # A second cancel would interrupt the clean-up that stops the upstream call.
             if not task.cancelling():
-                sitting.cut_because = why
+                call.cut_because = why
                 task.cancel()
-
-
-async def checked(state: RunState, seat: int | None, reply: Reply, answer: str | None = None) -> Reply:
-    """The reply with the result of running its code."""
-    assert state.plan.verifier
-    check = await state.plan.verifier.check(reply.text if answer is None else answer)
-    check = replace(check, output=state.redactor.text(check.output))
-    reply = replace(reply, verified=check.passed, check=check)
-    state.emit(SeatChecked(seat, reply))
-    return reply

@@ -9,22 +9,26 @@ from openprism.base.redaction import Redactor
 from openprism.core.events import Listener, Noted, SeatFinished
 from openprism.core.families import grade
 from openprism.core.messages import Message
-from openprism.core.request import Plan
 from openprism.core.results import Reply, Run
 from openprism.engine.budget import Budget
+from openprism.engine.plan import Plan
 from openprism.engine.prompts import new_marker, with_material
 
 
 class RunState:
-    def __init__(self, plan: Plan, emit: Listener, redactor: Redactor) -> None:
+    """One run as it stands."""
+
+    def __init__(self, plan: Plan, emit: Listener, redactor: Redactor, hurry: asyncio.Event | None) -> None:
+        self.hurry = hurry
         self.plan = plan
         self.emit = emit
         self.redactor = redactor
         self.now = asyncio.get_running_loop().time
         self.started = self.now()
-        self.seed = plan.request.seed or new_marker()
+        self.seed = plan.seed or new_marker()
         self.conversation: tuple[Message, ...] = with_material(plan.messages, plan.material, plan.images, self.seed)
-        self.panel = list(plan.answers or (Reply(seat.ref, seat.model.family) for seat in plan.panel))
+        reused = [replace(reply, reused=True) for reply in plan.answers]
+        self.panel = reused or [Reply(seat.ref, seat.model.family) for seat in plan.panel]
         self.judges: list[Reply] = []
         self.notes = list(plan.notes)
         self.sources: list[str] = []
@@ -51,6 +55,9 @@ class RunState:
         total = self.plan.total_timeout
         return seconds if total is None else max(0.0, min(seconds, self.started + total - self.now()))
 
+    def panel_budget(self, index: int) -> Budget | None:
+        return self.budgets[index] if self.budgets else None
+
     def judge_budget(self) -> Budget | None:
         """Once the panel has ended, the judge inherits all that is left."""
         if self.budgets:
@@ -60,13 +67,13 @@ class RunState:
     def run(self, **outcome: Any) -> Run:
         """The run as it stands."""
         plan = self.plan
-        paid = self.judges if plan.answers else [*self.panel, *self.judges]
+        paid = [reply for reply in (*self.panel, *self.judges) if not reply.reused]
         costs = [reply.cost_usd for reply in paid if reply.cost_usd is not None]
         known = round(sum(costs), 10) if costs else None
         graded, families = grade(self.panel, plan.floor)
         run = Run(
             plan.id,
-            plan.request.mode or "research",
+            plan.mode,
             plan.question,
             grade=graded,
             families=families,

@@ -1,21 +1,24 @@
 """Which seats can take a plan's input, as far as that is known before any call."""
 
 from openprism.core.backend import Seat
-from openprism.core.request import Plan
 from openprism.core.tokens import likely_tokens, text_tokens, too_long
-from openprism.engine.prompts import appended, panel_messages
+from openprism.engine.plan import Plan
+from openprism.engine.prompts import appended
 
 
 def input_size(plan: Plan, seat: Seat) -> int:
     messages = appended(plan.messages, "", plan.images)
-    prompted = messages if plan.solo else panel_messages(plan, seat, messages, False)
+    prompted = plan.strategy.prompt_for(plan, seat, messages, tools=False)
     return likely_tokens(prompted) + sum(text_tokens(item.text) + text_tokens(item.label) + 8 for item in plan.material)
 
 
 def overflow(plan: Plan, seat: Seat) -> str | None:
     """Why the input does not fit this seat's window."""
     window = seat.model.context
-    return too_long(size, window) if window and (size := input_size(plan, seat)) >= window else None
+    if not window:
+        return None
+    size = input_size(plan, seat)
+    return too_long(size, window) if size >= window else None
 
 
 def reachable(plan: Plan) -> list[str]:

@@ -10,10 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 from openprism.base.redaction import Redactor
 from openprism.core.backend import Seat
 from openprism.core.events import Event, SeatChecked, SeatFinished
-from openprism.core.request import Plan
 from openprism.core.results import Check, Reply, Run
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
+from openprism.engine.plan import Plan
+from openprism.engine.strategies.drafts import Drafts
 from openprism.evaluation.journal import Journal, digest
 from openprism.evaluation.spender import NOT_THE_MODEL, Spender
 from openprism.evaluation.tasks import Task
@@ -62,6 +63,10 @@ class _Record(Generic[T]):
 
 _REPLY = TypeAdapter(_Record[Reply])
 _FUSED = TypeAdapter(_Record[Fused])
+
+
+def panel_alone(plan: Plan, seats: Sequence[Seat]) -> Plan:
+    return replace(plan, strategy=Drafts(), panel=tuple(seats), judge=None)
 
 
 def identity(seat: Seat | None) -> object:
@@ -119,7 +124,7 @@ class Caller:
             checked = await asyncio.gather(*(self._checked(job, reply) for reply in panel.values()))
             panel = dict(zip(panel, checked, strict=True))
             if missing := [at for at in seats if at not in panel]:
-                rest = replace(plan, panel=tuple(plan.panel[at] for at in missing), judge=None)
+                rest = panel_alone(plan, [plan.panel[at] for at in missing])
                 await self._run(job, rest, panel, missing)
             fused = self.saved_fusion(job, panel) or await self._salvaged(job, panel)
         replies = [panel[at] for at in seats]
@@ -128,7 +133,7 @@ class Caller:
             run = run or await self._run(job, replace(plan, answers=tuple(replies)), panel, seats)
             # A cut-off answer is scored as it stands, like a panelist's.
             answer = run.answer if run.answer_kind in ("whole", "cut_off") or run.status == "answered" else None
-            judges = tuple(run.replies())[len(replies) :]
+            judges = tuple(reply for reply in run.replies() if reply.role == "judge")
             fused = Fused(answer, judges, waited + (run.seconds or 0), run.notes)
             self._save(_judge_key(job, panel), fused, plan)
         code = Reply("", "", ok=bool(fused.answer), text=fused.answer or "")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from openprism.core.request import Plan
 from openprism.engine.budget import estimate
-from openprism.evaluation.calls import Caller, Job
+from openprism.engine.plan import Plan
+from openprism.evaluation.calls import Caller, Job, panel_alone
 from openprism.evaluation.grader import Grader
 from openprism.evaluation.jobs import self_ensemble
 
@@ -60,20 +60,23 @@ class Forecast:
         missing = tuple(seat for at, seat in enumerate(plan.panel) if at not in panel)
         fused = None if missing else self._caller.saved_fusion(job, panel)
         if not panel:
-            yield len(missing) + 1, *self._cost(plan)
+            yield self._purchase(plan)
         elif not fused:
-            yield 1, *self._cost(replace(plan, answers=tuple(panel.values())))
+            yield self._purchase(replace(plan, answers=tuple(panel.values())))
             if missing:
-                yield len(missing), *self._cost(replace(plan, panel=missing, judge=None))
+                yield self._purchase(panel_alone(plan, missing))
         if self._grader and job.task.kind == "rubric":
             answers = {reply.text for reply in panel.values() if reply.ok} | {fused.answer if fused else None}
             for answer in filter(None, answers):
                 if not self._grader.has_graded(job, answer):
-                    yield 1, *self._cost(self._grader.plan(job, answer))
+                    yield self._purchase(self._grader.plan(job, answer))
             if unwritten := len(missing) + (fused is None):
                 least, most = self._cost(self._grader.plan(job, ""))
                 reading = self._grader.seat.model.cost(plan.max_tokens, 0) or 0
                 yield unwritten, unwritten * least, unwritten * (most + reading)
+
+    def _purchase(self, plan: Plan) -> tuple[int, float, float]:
+        return sum(call.certain for call in plan.calls()), *self._cost(plan)
 
     def _cost(self, plan: Plan) -> tuple[float, float]:
         seats = tuple(seat.ref for seat in (*plan.panel, plan.judge) if seat)

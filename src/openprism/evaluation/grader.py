@@ -2,27 +2,26 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 from openprism.base.redaction import Replacements
-from openprism.core.backend import Seat
-from openprism.core.families import ROUTER, UNKNOWN
 from openprism.core.messages import Message
 from openprism.core.presets import Preset, SeatSpec
-from openprism.core.ranking import choose_panel, strength
-from openprism.core.request import Plan, Request
+from openprism.core.ranking import strength
+from openprism.core.request import Request
 from openprism.core.results import Reply
 from openprism.core.wording import failure_line
 from openprism.engine.judge.analysis import load
+from openprism.engine.plan import Plan
 from openprism.engine.prompts import fence, new_marker
 from openprism.evaluation.calls import Caller, Job, identity
 from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.prism import Prism
+from openprism.prism.refs import placed
 
 _TOP = 10
 _SCORE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:(?:/|out of) ?{_TOP})?")
@@ -99,30 +98,22 @@ async def seat_grader(prism: Prism, options: Options, like: Plan, caller: Caller
     """The grader, and what the reader should know about its independence."""
     assert like.judge
     seats = (*like.panel, like.judge)
-    ref = options.grader or await _outsider(prism, seats)
+    request = Request("Grade.", backend=options.backend, save=False)
+    outsider = None if options.grader else await (await prism.seats(request)).outsider(seats)
     # Failing an outsider, a panelist's taste for its own answer at least counts against fusion, not for it.
     insider = max(like.panel, key=lambda seat: (seat.model.family != seats[-1].model.family, strength(seat.model)))
-    preset = Preset("", panel=(SeatSpec(ref or insider.ref),), mode="direct")
-    plan = await prism.plan(Request("Grade.", preset=preset, backend=options.backend, save=False), priced=True)
+    spec = SeatSpec(options.grader) if options.grader else placed(outsider or insider)
+    plan = await prism.plan(replace(request, preset=Preset("", panel=(spec,), mode="direct")), priced=True)
     grader = Grader(plan, caller)
     kin = [seat.ref for seat in seats if seat.model.family == grader.seat.model.family]
     if not kin:
         return grader, []
-    none = "" if ref else "The providers in use have no model from a family outside the panel and judge. "
+    none = (
+        ""
+        if options.grader or outsider
+        else "The providers in use have no model from a family outside the panel and judge. "
+    )
     return grader, [
         f"{none}The grader, {grader.seat.ref}, is of the same family as {', '.join(dict.fromkeys(kin))} and may "
         "favour those answers. Name an outsider with --grader."
     ]
-
-
-async def _outsider(prism: Prism, seats: Sequence[Seat]) -> str | None:
-    """The best model of another family at a provider already in use: no one else is sent the answers unasked."""
-    roster, backend = prism.roster, seats[0].backend
-    used = {seat.model.provider for seat in seats}
-    if providers := roster.providers_of(seats):
-        models = await roster.direct.models(providers)
-    else:  # Nothing more is downloaded for a local grader.
-        models = [model for model in await backend.models() if model.provider in used - {"local"}]
-    taken = {UNKNOWN, ROUTER, *(seat.model.family for seat in seats)}
-    best = choose_panel((model for model in models if model.family not in taken), 1)
-    return best[0].ref if best else None

@@ -1,15 +1,16 @@
 """Seating the models once and planning every task, so that whatever is wrong shows before any spending."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from openprism.base.options import option, options_spelt
 from openprism.core.backend import Seat
 from openprism.core.presets import SeatSpec
-from openprism.core.request import Plan, Request
+from openprism.core.request import Request
+from openprism.engine.plan import Plan
 from openprism.errors import UsageError
 from openprism.evaluation.calls import Job
 from openprism.evaluation.commands import command_fault
@@ -17,7 +18,7 @@ from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.evaluation.tasks import Task
 from openprism.prism import Prism
-from openprism.prism.lineup import preset_for
+from openprism.prism.refs import placed
 
 _PLANS_AT_ONCE = 8
 _MARK_THE_ANSWER = (
@@ -47,7 +48,7 @@ async def prepare(prism: Prism, options: Options, tasks: Sequence[Task], ceiling
             "An evaluation compares a fused answer with its panelists, so it needs a judge and two seats or more. "
             "Name them with --panel and --judge."
         )
-    preset = preset_for(prism.config, base, first.messages)[0]
+    preset = prism.presets.resolve(base, first.messages)
     pinned = replace(
         base,
         panel=None,
@@ -61,7 +62,7 @@ async def prepare(prism: Prism, options: Options, tasks: Sequence[Task], ceiling
         plan = replace(
             plan, panel=first.panel, judge=first.judge, strict=False, max_cost=None, notes=(*first.notes, *plan.notes)
         )
-        inputs = _inputs(plan)
+        inputs = _inputs(task, plan)
         seen[inputs] += 1
         jobs.append(Job(task, plan, f"{inputs}/{seen[inputs]}"))
     return jobs
@@ -71,18 +72,18 @@ async def _plans(prism: Prism, pinned: Request, tasks: Sequence[Task], file: Pat
     """A few at a time, since each verify task runs its command once. The first faulty line is the one reported."""
     for start in range(0, len(tasks), _PLANS_AT_ONCE):
         batch = tasks[start : start + _PLANS_AT_ONCE]
-        plans = await asyncio.gather(*(_plan(prism, pinned, task) for task in batch), return_exceptions=True)
+        with options_spelt('"{}"'.format):  # They are the task's fields here.
+            plans = await asyncio.gather(*(_plan(prism, pinned, task) for task in batch), return_exceptions=True)
         for task, plan in zip(batch, plans, strict=True):
             if isinstance(plan, UsageError):
-                fields = re.sub(r"--(verify|target|dir)\b", r'"\1"', str(plan))
-                raise UsageError(f"{file}, line {task.line}: {fields}")
+                raise UsageError(f"{file}, line {task.line}: {plan.cause}", hint=plan.hint)
             if isinstance(plan, BaseException):
                 raise plan
             yield task, plan
 
 
 def _spec(seat: Seat) -> SeatSpec:
-    return SeatSpec(seat.ref, seat.params)
+    return replace(placed(seat), params=seat.params)
 
 
 async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
@@ -95,17 +96,19 @@ async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
     plan = await prism.plan(request)
     if plan.verifier and (fault := command_fault(task, await plan.verifier.check_untouched())):
         raise UsageError(
-            f"The --verify command cannot run, whatever the answer: {prism.redactor.error(fault)}\n"
-            "Correct the command. If it needs a file that the answer should write, name that in --target or the prompt."
+            f"The {option('verify')} command cannot run, whatever the answer: {prism.redactor.error(fault)}\n"
+            "Correct the command. If it needs a file that the answer should write, "
+            f"name that in {option('target')} or the prompt."
         )
     return plan
 
 
-def _inputs(plan: Plan) -> str:
-    request = plan.request
+def _inputs(task: Task, plan: Plan) -> str:
+    """Saved answers are found by this digest, so what goes into it must never change its shape."""
+    command = (task.expected[0], task.target, task.dir) if task.kind == "verify" else (None, None, None)
     access = {"web": plan.access.web, "folder": plan.access.folder, "everything": plan.access.everything}
     evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], access
-    return digest(plan.messages, plan.material, plan.images, request.verify, request.target, request.dir, evidence)
+    return digest(plan.messages, plan.material, plan.images, *command, evidence)
 
 
 def self_ensemble(job: Job, seat: Seat) -> Job:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from openprism.core.events import Event, SeatFinished
-from openprism.core.request import Plan
 from openprism.core.results import Reply, Run
 from openprism.core.wording import failure_line
 from openprism.engine.budget import estimate
+from openprism.engine.plan import Plan
 from openprism.errors import UsageError
 from openprism.prism import Prism
 
@@ -69,7 +69,7 @@ class Spender:
             if self.stopped:
                 raise StoppedError
             run = await self._prism.run(replace(plan, max_cost=None if self._left is None else granted), listen)
-            unmetered = any(reply.unmetered for reply in list(run.replies())[len(plan.answers) :])
+            unmetered = any(reply.unmetered for reply in run.paid())
             self.known_usd += run.known_cost_usd or 0
             self._unmetered |= unmetered
             spent = max(granted * unmetered, run.known_cost_usd or 0)

@@ -26,8 +26,6 @@ class Outcome:
     run: Run
     context_tokens: int
     """The size of the caller's conversation."""
-    advised: bool
-    """The panel's answers are from an earlier request of this user turn, and were paid for then."""
 
     @property
     def writer(self) -> Reply | None:
@@ -36,10 +34,6 @@ class Outcome:
         if run.answer_kind in (None, "drafts"):
             return None
         return run.judge or run.panel[0]
-
-    @property
-    def paid(self) -> list[Reply]:
-        return list(self.run.replies())[len(self.run.panel) * self.advised :]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +63,7 @@ class Answer:
 
     def billing(self) -> Json:
         """The part of `usage` that covers every call. Clients read its plain counts as context size."""
-        paid = self.outcome.paid if self.source == "miss" else []
+        paid = self.run.paid() if self.source == "miss" else []
         read, written = _sum(reply.input_tokens for reply in paid), _sum(reply.output_tokens for reply in paid)
         return {"cost_usd": self.cost_usd, "billed": _tokens(read, written)}
 
@@ -94,7 +88,7 @@ class Answer:
                 "families": run.families,
                 "judge": run.judge and response_of(run.judge),
                 "other_judges": [response_of(reply) for reply in run.other_judges],
-                "panel_reused": self.outcome.advised,
+                "panel_reused": any(reply.reused for reply in run.panel),
                 "known_cost_usd": run.known_cost_usd if self.source == "miss" else 0.0,
                 "seconds": run.seconds,
                 "sources": run.sources,

@@ -19,9 +19,9 @@ from openprism.core.events import (
     Started,
 )
 from openprism.core.messages import Message, ToolSpec
-from openprism.core.request import Plan
 from openprism.core.results import Grade, Run
 from openprism.core.tokens import likely_tokens, text_tokens
+from openprism.engine.plan import Plan
 from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, response_of
 from openprism.gateway.json_body import Json, dumps
 
@@ -30,7 +30,7 @@ class Flight:
     def __init__(self, plan: Plan, *, watched: bool = False) -> None:
         """A `watched` flight also streams each panelist's text."""
         self.id = plan.id
-        self._streamed = plan.request.streamed
+        self._streamed = plan.streamed
         self._strict = plan.strict
         self._watched = watched and self._streamed
         self._followers: set[asyncio.Event] = set()
@@ -116,7 +116,7 @@ def estimate(messages: Iterable[Message], tools: Iterable[ToolSpec]) -> int:
 
 def context_tokens(plan: Plan, run: Run) -> int:
     """The size of the caller's conversation: a provider's count of it if there is one, or else an estimate."""
-    tools = plan.request.client_tools
+    tools = plan.client_tools
     # An agent's limit is the judge's window. The least that any panelist read has no retry or tool turn in it.
     readers = [run.judge] if tools and run.judge else run.panel
     counts = [reply.input_tokens for reply in readers if reply.ok and reply.input_tokens]

@@ -79,8 +79,9 @@ class _Relay:
         if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
             raise invalid("messages needs a user message that is not empty.")
         via = onward_via(self._http.headers, messages)
-        preset = service.choose(ask.model, messages, bool(ask.tools))
-        request = ask.request(preset, messages, save=service.file.server.store_text, via=via)
+        request = ask.request(messages, save=service.file.server.store_text, via=via)
+        preset = service.choose(ask.model, request)
+        request = replace(request, preset=preset)
         result = "interrupted"
         me = asyncio.current_task()
         assert me
@@ -101,13 +102,16 @@ class _Relay:
     async def _answer(self, preset: Preset, request: Request) -> str:
         ask, service, gateway = self._ask, self._service, self._gateway
         gateway.buckets.take(service.rates(ask.model, preset))
-        plan = await service.prism.plan(gateway.turns.resume(request) if request.client_tools else request)
+        if request.client_tools:
+            request = gateway.turns.resume(request)
+        plan = await service.prism.plan(request)
         model = ask.model.strip().lower()
-        if service.key(model) == "auto":
-            plan = replace(plan, notes=(f'auto chose the skill "{preset.name}".', *plan.notes))
+        if preset.by_auto:
             model = f"{'openprism' if model.startswith('openprism/') else 'openfusion'}/{preset.name}"
         writer = ask.writer(plan.id, model, estimate(plan.messages, request.client_tools))
-        flight, self._source = gateway.flight(service, plan, self._http.headers, watched=bool(ask.panel_events))
+        flight, self._source = gateway.flight(
+            service, request, plan, self._http.headers, watched=bool(ask.panel_events)
+        )
         self._flight = flight
         self._headers = {"x-openprism-run": flight.id, "x-openprism-preset": quote(preset.name)}
         if service.file.cache.enabled:

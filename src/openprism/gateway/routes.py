@@ -121,7 +121,7 @@ class Application:
         about = {"default": "The panel that the command line uses", "auto": "Picks a skill for each question"}
         about |= {name: preset.description for name, preset in service.presets.items()}
         if name := http.path_params.get("name"):
-            key = "auto" if service.key(name) == "auto" else service.preset(name).name
+            key = "auto" if service.prism.presets.key(name) == "auto" else service.preset(name).name
             return json_response(self._model(name.lower(), about[key]) | {"owned_by": "openprism"})
         rows = [self._model(f"openprism/{name}", description) for name, description in about.items()]
         # A client that was set up for OpenFusion looks for its saved id in this list.
@@ -171,7 +171,7 @@ class Application:
             raise HttpError(409, "preset_built_in", f"{preset.name!r} is built in. To change it, define it in a file.")
         if preset.name in service.made.presets:
             service.made.remove(preset.name)
-        service.own.pop(preset.name, None)  # Its file is not touched, so a reload brings it back.
+        service.prism.presets.withdraw(preset.name)  # Its file is not touched, so a reload brings it back.
         return Response(status_code=204)
 
     async def _metrics(self, http: HttpRequest) -> Response:

@@ -1,7 +1,7 @@
 """One reading of the configuration. A request stays with the one it began under, so a reload is atomic."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,18 +9,15 @@ from cachetools import TTLCache
 
 from openprism.config.config import Config
 from openprism.config.config_file import ConfigFile, Rate
-from openprism.core.messages import Message
-from openprism.core.presets import BUILT_IN, Preset, preset_key
+from openprism.core.presets import Preset, preset_key
 from openprism.core.request import Request
-from openprism.core.triggers import choose_skill
-from openprism.engine.prompts import last_user_index
 from openprism.gateway.answers import Outcome
 from openprism.gateway.api_presets import ApiPresets
 from openprism.gateway.flights import Flight
 from openprism.gateway.guard import Guard
 from openprism.gateway.http_errors import HttpError
 from openprism.prism import Prism
-from openprism.prism.lineup import preset_for
+from openprism.prism.presets import AUTO, DEFAULT
 
 _MADE_OVER_HTTP = "presets made over HTTP"
 
@@ -33,10 +30,7 @@ class Service:
     def __init__(self, config: Config, *, exposed: bool) -> None:
         self.file = file_of(config)
         self.guard = Guard(self.file.server, self.file.server.auth_token or config.settings.token, exposed=exposed)
-        config, self._default = _with_default(config)
         self.config = config
-        self.own = dict(config.presets)
-        """The operator's presets, less any that a caller has deleted."""
         # Not among the configuration's presets, whose seats are trusted.
         self.made = ApiPresets(config.history_file.with_name("gateway-presets.json"))
         self.prism = Prism(config, long_lived=True)
@@ -48,33 +42,35 @@ class Service:
         self._idle = asyncio.Event()
 
     @property
+    def own(self) -> dict[str, Preset]:
+        """The operator's presets, less any that a caller has deleted."""
+        resolver = self.prism.presets
+        default = resolver.configured(DEFAULT)
+        return {DEFAULT: default, **resolver.all} if default else dict(resolver.all)
+
+    @property
     def presets(self) -> dict[str, Preset]:
-        return self.own | {name: preset for name, preset in self.made.presets.items() if name not in self.own}
+        own = self.own
+        return own | {name: preset for name, preset in self.made.presets.items() if name not in own}
 
     def warnings(self) -> Iterator[str]:
         yield from self.config.warnings
         for name in self.made.presets.keys() & self.own.keys():
             yield f'The preset "{name}" that was made over HTTP is hidden by the one of that name in your files.'
-        for name in self._rates.keys() - self.presets.keys() - {"auto", "default", "quick"}:
+        for name in self._rates.keys() - self.presets.keys() - {AUTO, DEFAULT, "quick"}:
             yield f'rate_limit.presets names "{name}", which is not a preset. Check its spelling.'
 
-    def key(self, model: str) -> str:
-        key = preset_key(model)
-        return self._default if key == "default" else key
-
     def preset(self, model: str) -> Preset:
-        key = self.key(model)
-        if found := self.own.get(key) or self.made.presets.get(key):
+        key = self.prism.presets.key(model)
+        if found := self.prism.presets.configured(key) or self.made.presets.get(key):
             return found
-        known = ", ".join(dict.fromkeys(["auto", "default", *self.presets]))
+        known = ", ".join(dict.fromkeys([AUTO, DEFAULT, *self.presets]))
         raise HttpError(404, "model_not_found", f"There is no preset {key[:64]!r}. The models here are: {known}.")
 
-    def choose(self, model: str, messages: Sequence[Message], has_tools: bool) -> Preset:
-        if self.key(model) != "auto":
-            return self.preset(model)
-        # By the start of the turn, or an agent's growing conversation would change the skill halfway.
-        skill = choose_skill(self.own.values(), messages[: last_user_index(messages) + 1], has_tools)
-        return self.own.get(self._default, skill) if skill is BUILT_IN[0] else skill
+    def choose(self, model: str, request: Request) -> Preset:
+        if self.prism.presets.key(model) == AUTO:
+            return self.prism.presets.resolve(replace(request, panel=AUTO), request.messages)
+        return self.preset(model)
 
     def rates(self, model: str, preset: Preset) -> dict[str, Rate]:
         """The preset's own bucket however it was reached, and any that is set for the name used."""
@@ -110,14 +106,3 @@ class Service:
         while self._users:
             await self._idle.wait()
         await self.prism.aclose()
-
-
-def _with_default(config: Config) -> tuple[Config, str]:
-    """The model `default` is the panel that the command line would use. The name is that of its preset."""
-    if "default" in config.presets:
-        return config, "default"
-    preset, auto = preset_for(config, Request(), ())
-    if auto or preset.name:
-        return config, "auto" if auto else preset.name
-    default = replace(preset, name="default", description="The panel in OPENPRISM_PANEL", origin="built-in")
-    return replace(config, presets={"default": default, **config.presets}), "default"

@@ -9,8 +9,9 @@ from typing import Any
 
 from openprism.backends.direct.concurrency import ARRIVED
 from openprism.config.config import Config
-from openprism.core.request import Plan, Request
+from openprism.core.request import Request
 from openprism.core.results import Run
+from openprism.engine.plan import Plan
 from openprism.errors import ConfigError, OpenPrismError
 from openprism.gateway.answers import Outcome, Source
 from openprism.gateway.flights import Flight, context_tokens
@@ -74,10 +75,10 @@ class Gateway:
         self._adopt(new)
 
     def flight(
-        self, service: Service, plan: Plan, headers: Mapping[str, str], *, watched: bool
+        self, service: Service, request: Request, plan: Plan, headers: Mapping[str, str], *, watched: bool
     ) -> tuple[Flight, Source]:
         """A cached run, an identical one that is under way, or a new one."""
-        request, key = plan.request, None
+        key = None
         wanted = headers.get("cache-control", "").lower()
         if service.file.cache.enabled and not request.client_tools and "no-store" not in wanted:
             asked = digest(
@@ -97,7 +98,7 @@ class Gateway:
 
         flight = Flight(plan, watched=watched)
         flight.task = asyncio.create_task(fly())
-        flight.task.add_done_callback(partial(self._landed, service, plan, flight, key))
+        flight.task.add_done_callback(partial(self._landed, service, request, plan, flight, key))
         service.hold()
         self._flights.add(flight)
         if key:
@@ -107,6 +108,7 @@ class Gateway:
     def _landed(
         self,
         service: Service,
+        request: Request,
         plan: Plan,
         flight: Flight,
         key: tuple[bytes, bool, bool] | None,
@@ -116,7 +118,7 @@ class Gateway:
         error = None if task.cancelled() else task.exception()
         try:
             if flight.run:
-                outcome = self._account(plan, flight.run)
+                outcome = self._account(request, plan, flight.run)
                 if key and _worth_keeping(outcome.run):
                     service.cache[key[0]] = outcome
             if error and not isinstance(error, OpenPrismError):
@@ -128,15 +130,14 @@ class Gateway:
             flight.end(outcome, error)
             service.release()
 
-    def _account(self, plan: Plan, run: Run) -> Outcome:
-        request = plan.request
+    def _account(self, request: Request, plan: Plan, run: Run) -> Outcome:
         if request.client_tools:
             run = self.turns.remember(request, run)
-        outcome = Outcome(replace(run, question=""), context_tokens(plan, run), advised=bool(plan.answers))
+        outcome = Outcome(replace(run, question=""), context_tokens(plan, run))
         self.metrics.spent(outcome)
         if not (request.panel or request.judge):  # A caller's misspelt model says nothing of the provider.
-            self.health.record(plan, outcome.paid)
-        for reply in outcome.paid:
+            self.health.record(plan, run.paid())
+        for reply in run.paid():
             log.debug("seat", extra={"fields": {"run": run.id, "model": reply.model, "reason": reply.reason}})
         return outcome
 
@@ -157,7 +158,9 @@ def _worth_keeping(run: Run) -> bool:
 
 async def _check_presets(service: Service) -> None:
     """Say now, and not at the first request, which presets cannot be seated. No model is called."""
-    names = [name for name, preset in service.own.items() if preset.origin != "built-in"] or [service.key("default")]
+    names = [name for name, preset in service.own.items() if preset.origin != "built-in"] or [
+        service.prism.presets.key("default")
+    ]
     with service.held():
         for name in filter(service.own.__contains__, names):
             try:

@@ -14,8 +14,9 @@ from openprism.core.events import Event, Finished, SeatChecked, SeatFinished, St
 from openprism.core.families import grade
 from openprism.core.messages import FileRef
 from openprism.core.presets import SeatSpec
-from openprism.core.request import Plan, ThreadSettings, TurnInputs
 from openprism.core.results import Run
+from openprism.core.thread import ThreadSettings, TurnInputs
+from openprism.engine.plan import Plan
 from openprism.errors import UsageError
 from openprism.history.store import HistoryError, Store
 
@@ -48,7 +49,10 @@ def _parsed(shape: type[T], stored: dict[str, Any], run_id: object) -> T:
 
 
 def as_run(stored: dict[str, Any]) -> Run:
-    return _parsed(Run, stored, stored.get("id"))
+    run = _parsed(Run, stored, stored.get("id"))
+    # 0.1.0 stored no roles.
+    others = tuple(replace(reply, role="judge") for reply in run.other_judges)
+    return replace(run, judge=run.judge and replace(run.judge, role="judge"), other_judges=others)
 
 
 def _folder_key(folder: Path) -> str:
@@ -61,6 +65,8 @@ def _folder(key: str) -> Path:
 
 
 class History:
+    """The saved runs of one database."""
+
     def __init__(self, path: Path) -> None:
         self._store = Store(path)
         self._thread = ThreadPoolExecutor(1, "openprism-history")
@@ -133,8 +139,7 @@ class Recorder:
     def __init__(self, history: History, plan: Plan) -> None:
         self._history = history
         self._plan = plan
-        # A gateway's callers are not in its folder, and `-c` must not take their threads for the operator's.
-        self._cwd = "" if plan.request.remote else _folder_key(plan.request.cwd or Path.cwd())
+        self._cwd = _folder_key(plan.cwd) if plan.cwd else ""
         self._added = False
         self._run: Run | None = None
         self._last: Future[None] | None = None

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from openprism.base.tasks import cancel_once
 from openprism.core import events
-from openprism.core.request import Plan
+from openprism.engine.plan import Plan
 from openprism.prism import Prism
 from openprism.report.summary import progress_line
 

@@ -10,7 +10,7 @@ from openprism.core.results import Run
 from openprism.core.wording import failure_line, unjudged_text
 from openprism.engine.judge.analysis import points
 from openprism.errors import UsageError
-from openprism.prism.model_list import Survey
+from openprism.prism.model_list import ModelList
 from openprism.report.summary import attached_line, check_lines, footer, grade_line, last_failure, price_of, reply_line
 
 
@@ -95,7 +95,7 @@ def panelist_result(run: Run, wanted: str | int, page: int) -> str:
     raise UsageError(f"Run {run.id} has no panelist {wanted!r}. Give one of: {seats}.")
 
 
-def model_list(found: Survey, warnings: Sequence[str]) -> str:
+def model_list(found: ModelList, warnings: Sequence[str]) -> str:
     chat = [model for model in found.models if model.chat]
     shown = list(_spread(chat))[:_MODELS_SHOWN]
     count = f"{len(chat):,}" if len(shown) == len(chat) else f"{len(shown)} of {len(chat):,}; narrow with filter"

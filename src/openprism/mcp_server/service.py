@@ -17,7 +17,7 @@ from openprism.mcp_server.results import model_list, panelist_result, run_result
 from openprism.mcp_server.roots import Project
 from openprism.mcp_server.tools import Bakeoff, Code, Models, Research
 from openprism.prism import Prism
-from openprism.prism.model_list import survey
+from openprism.prism.model_list import list_models
 from openprism.report.summary import plan_lines
 
 _KEPT_IN_MEMORY = 64
@@ -53,7 +53,7 @@ class Service:
         try:
             prism = await self._current()
             if isinstance(arguments, Models):
-                return model_list(await survey(prism, arguments.filter or ""), prism.config.warnings), False
+                return model_list(await list_models(prism, arguments.filter or ""), prism.config.warnings), False
             return await self._run(prism, arguments, project, progress, started)
         except OpenPrismError as error:
             return self._prism.redactor.error(str(error)) if self._prism else str(error), True

@@ -10,12 +10,16 @@ from openprism.base.redaction import Redactor
 from openprism.base.tasks import cancel_and_wait
 from openprism.config.config import Config, load_config
 from openprism.core.events import Event, Finished, Listener, Noted
-from openprism.core.request import Plan, Request
+from openprism.core.request import Request
 from openprism.core.results import Run
-from openprism.engine.run import fuse
+from openprism.engine.plan import Plan
+from openprism.engine.run import run_plan
 from openprism.history.runs import History, Recorder
+from openprism.prism.backends import Backends
+from openprism.prism.equipment import Equipment
 from openprism.prism.planner import Planner
-from openprism.prism.roster import Roster
+from openprism.prism.presets import PresetResolver
+from openprism.prism.seats import SeatResolver
 
 
 class Prism:
@@ -26,13 +30,26 @@ class Prism:
         self.config = config or load_config()
         self.redactor = Redactor(self.config.secrets())
         self.http = Http(long_lived=long_lived)
-        self.roster = Roster(self.config, self.http, self.redactor)
+        self.backends = Backends(self.config, self.http, self.redactor)
+        self.presets = PresetResolver(self.config)
         self.history = History(self.config.history_file)
-        self._planner = Planner(self.config, self.roster, self.history, self.http, self.redactor)
+        self._equipment = Equipment(self.config, self.http)
+        self._planner = Planner(
+            config=self.config,
+            presets=self.presets,
+            backends=self.backends,
+            history=self.history,
+            equipment=self._equipment,
+            redactor=self.redactor,
+        )
 
     async def plan(self, request: Request, *, priced: bool = False) -> Plan:
         """Look up every name and read every file, calling no model. `priced` waits for prices and windows."""
         return await self._planner.plan(request, priced=priced)
+
+    async def seats(self, request: Request) -> SeatResolver:
+        """What the planner seats this request with, for a caller that wants seats one at a time."""
+        return await self._planner.seats(request)
 
     async def run(
         self, request: Request | Plan, listener: Listener | None = None, hurry: asyncio.Event | None = None
@@ -40,8 +57,8 @@ class Prism:
         """The run, however it ended: see `Run.status`. Only a request that cannot start raises."""
         plan = await self.plan(request) if isinstance(request, Request) else request
         tell = listener or (lambda event: None)
-        if not (plan.request.save and self.config.settings.history):
-            return await fuse(plan, tell, self.redactor, hurry)
+        if not plan.saved:
+            return await run_plan(plan, tell, self.redactor, hurry)
         record = Recorder(self.history, plan)
 
         def emit(event: Event) -> None:
@@ -50,7 +67,7 @@ class Prism:
             if not isinstance(event, Finished) or event.run.status == "interrupted":
                 tell(event)
 
-        run = await fuse(plan, emit, self.redactor, hurry)
+        run = await run_plan(plan, emit, self.redactor, hurry)
         try:
             if problem := await record.problem():
                 run = replace(run, notes=(*run.notes, problem))
@@ -72,7 +89,7 @@ class Prism:
             await cancel_and_wait(task)
 
     async def aclose(self) -> None:
-        await asyncio.gather(self._planner.aclose(), self.roster.aclose(), self.history.aclose())
+        await asyncio.gather(self._equipment.aclose(), self.backends.aclose(), self.history.aclose())
         await self.http.aclose()
 
     async def __aenter__(self) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from openprism.base.options import option
 from openprism.base.redaction import HIDDEN, Redactor, Replacements
 from openprism.base.secret_text import holds_diff
 from openprism.core.messages import FileRef, Image, Material, Message
@@ -61,7 +62,8 @@ def same_turn(turns: Sequence[Turn], redactor: Redactor) -> Conversation:
     *earlier, last = turns
     notes = []
     if any(reply.check for reply in last.run.panel):
-        notes.append("The judge sees the earlier checks, but its new code is NOT run. To check it, ask with --verify.")
+        step = f"To check it, ask with {option('verify')}."
+        notes.append(f"The judge sees the earlier checks, but its new code is NOT run. {step}")
     messages = (Message("user", last.run.question),)
     files = ThreadFiles(turns, redactor)
     talk = _conversation(earlier, messages, files, notes, private=last.inputs.settings.private)

@@ -1,15 +1,18 @@
-"""What can be seated: the presets with their panels, and the models within reach."""
+"""What can be seated: the presets with their panels, and the available models."""
 
 from typing import NamedTuple
 
 from openprism.core.backend import Model
+from openprism.core.presets import Preset
 from openprism.core.request import Request
 from openprism.errors import ConfigError, UsageError
 from openprism.prism import Prism
-from openprism.prism.lineup import Lineup
+from openprism.prism.seats import SeatResolver
 
 
-class Survey(NamedTuple):
+class ModelList(NamedTuple):
+    """What `openprism models` shows."""
+
     backend: str
     presets: dict[str, str]
     """Each one's seats, or why it has none."""
@@ -17,19 +20,20 @@ class Survey(NamedTuple):
     troubles: list[str]
 
 
-async def survey(prism: Prism, search: str = "", backend: str | None = None) -> Survey:
-    roster = prism.roster
-    venue = await roster.venue(backend)
-    models, troubles = await roster.reachable(venue)
-    presets = {}
-    for name, preset in prism.config.presets.items():
-        try:
-            seats = preset.panel or await Lineup(prism.config, roster, venue, Request()).panel(preset)
-            presets[name] = ", ".join(seat.ref for seat in seats)
-        except UsageError:
-            presets[name] = "(no models to seat)"
+async def list_models(prism: Prism, search: str = "", backend: str | None = None) -> ModelList:
+    seats = await prism.seats(Request(backend=backend))
+    models, troubles = await seats.choice.backend.catalogue()
+    troubles = [*seats.choice.notes, *troubles]
     if not models and not prism.config.providers:
-        raise ConfigError("\n".join([*troubles, str(roster.nothing_configured(venue))]))
+        raise ConfigError("\n".join([*troubles, str(await seats.backends.nothing_configured(seats.choice))]))
+    presets = {name: await _refs(seats, preset) for name, preset in prism.presets.all.items()}
     wanted = search.lower().split()
     matching = [model for model in models if all(word in f"{model.ref} {model.family}".lower() for word in wanted)]
-    return Survey(venue.name, presets, matching, [prism.redactor.error(trouble) for trouble in troubles])
+    return ModelList(seats.choice.backend.name, presets, matching, list(map(prism.redactor.error, troubles)))
+
+
+async def _refs(seats: SeatResolver, preset: Preset) -> str:
+    try:
+        return ", ".join(seat.ref for seat in preset.panel or await seats.panel(preset))
+    except UsageError:
+        return "(no models to seat)"

@@ -1,21 +1,67 @@
-"""Finding the earlier turns that a request continues or judges again."""
+"""The earlier turns that a request continues or judges again, and the seats that it takes over from them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
+from openprism.base.options import option
 from openprism.config.config import Config
+from openprism.core.presets import Preset, SeatSpec
 from openprism.core.request import Request
+from openprism.core.thread import ThreadSettings
 from openprism.errors import UsageError
 from openprism.evidence.files.ignore_rules import repository_of
 from openprism.history.runs import History, Turn
+from openprism.prism.presets import PresetResolver
 
 
-class Thread(NamedTuple):
-    """Earlier turns, oldest first."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Thread:
+    """A request's past, which is empty for a new question."""
 
     turns: tuple[Turn, ...] = ()
+    """Oldest first."""
+    rejudged: Turn | None = None
+    """The turn after those, if it is to be judged again."""
+    kept: ThreadSettings | None = None
+    keeps_panel: bool = False
     notes: tuple[str, ...] = ()
+
+    def filling(self, request: Request, presets: PresetResolver) -> Request:
+        """The request with the thread's panel, backend and mode, unless it names others."""
+        if not self.kept:
+            return request
+        last = (self.rejudged or self.turns[-1]).run
+        if self.kept.backend_chosen and not request.backend:
+            request = replace(request, backend=self.kept.backend)
+        if self.rejudged or not (request.mode or (last.mode == "bakeoff" and request.panel)):
+            request = replace(request, mode=last.mode)
+        if not self.keeps_panel:
+            return request
+        preset = _as_it_was(presets.configured(last.preset or "") or Preset(last.preset or ""), self.kept)
+        if self.rejudged:
+            preset = replace(preset, judged=True, mode="self-ensemble" if preset.mode == "direct" else preset.mode)
+        return replace(request, preset=preset, panel=None)
+
+
+def _as_it_was(preset: Preset, kept: ThreadSettings) -> Preset:
+    """The preset's file may name other models by now."""
+    if preset.judge and kept.judge and kept.judge.ref:
+        preset = replace(preset, judge=replace(preset.judge, ref=""))
+    if kept.panel:
+        preset = replace(preset, panel=_with_params(kept.panel, preset))
+    return replace(preset, mode=kept.preset_mode, judged=kept.judge is not None)
+
+
+def _with_params(seats: tuple[SeatSpec, ...], preset: Preset) -> tuple[SeatSpec, ...]:
+    """Parameters are not stored, since a system prompt may hold any variable. They come from the preset as it is."""
+    unused = list(preset.panel)
+    filled = []
+    for seat in seats:
+        if written := next((spec for spec in unused if spec.ref == seat.ref), None):
+            unused.remove(written)
+            seat = replace(seat, params=written.params)
+        filled.append(seat)
+    return tuple(filled)
 
 
 async def find_thread(request: Request, history: History, config: Config) -> Thread:
@@ -23,7 +69,9 @@ async def find_thread(request: Request, history: History, config: Config) -> Thr
     if not name:
         return Thread()
     if request.continue_from in (".", "last") and not config.settings.history:
-        raise UsageError("OPENPRISM_HISTORY is off, so your last question was not kept. Turn it on to follow up.")
+        raise UsageError(
+            "OPENPRISM_HISTORY is off, so your last question was not kept.", hint="Turn it on to follow up."
+        )
     if name == ".":
         name = await _last_run_here(request.cwd or Path.cwd(), history, config)
     turns, whole = await history.thread(name)
@@ -31,13 +79,33 @@ async def find_thread(request: Request, history: History, config: Config) -> Thr
     if not whole:
         notes.append("Earlier turns of this thread were forgotten, so the models did not see them.")
     if request.rejudge:
-        return Thread(tuple(turns), tuple(notes))
+        return _to_rejudge(request, turns, notes)
     if request.continue_from == "." and _can_be_passed_over(turns):
         notes.append(f"The last turn ({turns.pop().run.id}) got no answer, so this follows the one before it.")
     _check_answered(turns[-1])
     if turns[-1].run.verified is not None and not request.verify and request.mode != "research":
-        notes.append("The last turn had --verify, which a follow-up needs again. This answer is not checked.")
-    return Thread(tuple(turns), tuple(notes))
+        notes.append(
+            f"The last turn had {option('verify')}, which a follow-up needs again. This answer is not checked."
+        )
+    keeps_panel = not (request.panel or request.preset)
+    return Thread(turns=tuple(turns), kept=_kept(request, turns[-1]), keeps_panel=keeps_panel, notes=tuple(notes))
+
+
+def _to_rejudge(request: Request, turns: list[Turn], notes: list[str]) -> Thread:
+    *earlier, last = turns
+    if not any(reply.ok for reply in last.run.panel):
+        raise UsageError(f"No panelist answered in run {last.run.id}, so there is nothing to judge.", hint="Ask again.")
+    return Thread(turns=tuple(earlier), rejudged=last, kept=_kept(request, last), keeps_panel=True, notes=tuple(notes))
+
+
+def _kept(request: Request, last: Turn) -> ThreadSettings:
+    """On another backend, refs are looked up again, and seats that nobody named are chosen again."""
+    kept = last.inputs.settings
+    if not request.backend or request.backend.strip().lower() == kept.backend:
+        return kept
+    panel = () if kept.default_panel else tuple(SeatSpec(seat.ref) for seat in kept.panel)
+    judge = kept.judge and SeatSpec("" if kept.default_judge else kept.judge.ref)
+    return replace(kept, panel=panel, judge=judge)
 
 
 async def _last_run_here(cwd: Path, history: History, config: Config) -> str:
@@ -51,7 +119,10 @@ async def _last_run_here(cwd: Path, history: History, config: Config) -> str:
     for folder, run_id in await history.last_runs_under(project):
         if project_of(folder) == project:
             return run_id
-    raise UsageError(f"No run has been made in {project}. See `openprism runs`, and name one with --continue-from.")
+    raise UsageError(
+        f"No run has been made in {project}.",
+        hint=f"See `openprism runs`, and name one with {option('continue_from')}.",
+    )
 
 
 def _can_be_passed_over(turns: list[Turn]) -> bool:
@@ -69,5 +140,7 @@ def _check_answered(turn: Turn) -> None:
         return
     can_be_judged = turn.inputs.settings.judge and any(reply.ok for reply in run.panel)
     step = f"Run `openprism rejudge {run.id}` first" if can_be_judged else "Ask it again"
-    other = f"the turn before it with --continue-from {run.parent}" if run.parent else "another with --continue-from"
-    raise UsageError(f"Run {run.id} has no judged answer to continue from. {step}, or continue {other}.")
+    other = f"another with {option('continue_from')}"
+    if run.parent:
+        other = f"the turn before it with {option('continue_from')} {run.parent}"
+    raise UsageError(f"Run {run.id} has no judged answer to continue from.", hint=f"{step}, or continue {other}.")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from openprism.core import events
 from openprism.core.backend import Model
-from openprism.core.request import Plan
 from openprism.core.results import Attached, Reply, Run
 from openprism.core.wording import failure_line, usd
-from openprism.engine.budget import estimate, paid_seats
+from openprism.engine.budget import estimate
 from openprism.engine.judge.analysis import KINDS
+from openprism.engine.plan import Plan
 
 
 def cost_of(run: Run) -> str:
@@ -66,31 +66,33 @@ def reply_line(reply: Reply) -> str:
     """A panelist's outcome, as one line."""
     if not reply.ok:
         return failure_line(reply)
-    counted = reply.input_tokens is not None and reply.output_tokens is not None
-    parts = [
-        f"{reply.seconds or 0:.1f} s",
-        f"{reply.input_tokens:,} tokens in, {reply.output_tokens:,} out" if counted else "tokens unknown",
-        usd(reply.cost_usd),
-        *["truncated"] * reply.truncated,
-    ]
-    return f"{reply.model} ({reply.family}): {', '.join(parts)}"
+    line = f"{reply.model} ({reply.family}): {reply_figures(reply)}"
+    return f"{line}, truncated" if reply.truncated else line
 
 
-def check_line(reply: Reply, *, judge: bool) -> str:
+def reply_figures(reply: Reply) -> str:
+    tokens = "tokens unknown"
+    if reply.input_tokens is not None and reply.output_tokens is not None:
+        tokens = f"{reply.input_tokens:,} tokens in, {reply.output_tokens:,} out"
+    return f"{reply.seconds or 0:.1f} s, {tokens}, {usd(reply.cost_usd)}"
+
+
+def check_line(reply: Reply) -> str:
     assert reply.check
     check = reply.check
     changes = f" with its own changes to {', '.join(check.changed_tests)}" if check.changed_tests else ""
-    who = f"The judge, {reply.model}" if judge else reply.model
+    who = f"The judge, {reply.model}" if reply.role == "judge" else reply.model
     return f"{who}: {'passed' if check.passed else 'failed'} the check{changes} ({check.summary})"
 
 
 def check_lines(run: Run, *, outputs: bool) -> list[str]:
     """Each check's result, and with `outputs` the end of what each failed one printed."""
     lines = []
-    for at, reply in enumerate(run.replies()):
+    for reply in run.replies():
         if reply.check:
-            lines.append(check_line(reply, judge=at >= len(run.panel)))
-            lines += [_tail(reply.check.output)] if outputs and reply.check.output and not reply.check.passed else []
+            lines.append(check_line(reply))
+            if outputs and reply.check.output and not reply.check.passed:
+                lines.append(_tail(reply.check.output))
     return lines
 
 
@@ -121,8 +123,8 @@ def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
             return f"{name(seat)}: trying again in {wait:.1f} s. {error[:200]}"
         case events.SeatFinished(int(), reply):
             return reply_line(reply)
-        case events.SeatChecked(seat, reply):
-            return check_line(reply, judge=seat is None)
+        case events.SeatChecked(_, reply):
+            return check_line(reply)
         case events.JudgeStarted(model):
             return f"{model} is judging"
         case events.AnalysisPoint(kind, text):
@@ -144,7 +146,7 @@ def plan_lines(plan: Plan) -> list[str]:
             f"if every seat writes {outlook.output_cap:,} tokens{turns}"
         )
     return [
-        *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in paid_seats(plan)),
+        *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in plan.paid_seats()),
         f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.",
         *filter(None, [attached_line(plan.attached)]),
         f"Input: about {outlook.input_tokens:,} tokens for each seat.",

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from openprism.config.config import Config
+from openprism.core.finding import Finding
 from openprism.errors import ConfigError
 from openprism.setup.changes import shapes_in
 from openprism.setup.editable import Editable, lookup
 from openprism.setup.entries import faults
-from openprism.setup.finding import Finding
 from openprism.setup.host_file import HostFile
 from openprism.setup.hosts import NAME, TABLE, Host
 

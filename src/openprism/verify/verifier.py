@@ -13,6 +13,7 @@ from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
+from openprism.base.options import option
 from openprism.base.secret_files import is_secret
 from openprism.config.config import Config
 from openprism.core.results import Check
@@ -191,7 +192,7 @@ def _probe(sandbox: Sandbox, program: str | None) -> None:
         code, reason = 1, str(error)
     if code == _MISSING:
         raise UsageError(
-            f'The --verify command cannot start: "{program}" was not found in the sandbox, which sees the project, '
+            f'The {option("verify")} command cannot start: "{program}" was not found in the sandbox, which sees the project, '
             "its .venv and the programs on PATH. Install it, or put its folder on PATH."
         )
     if code and not sandbox.program:

@@ -1,29 +1,43 @@
 """Providers called over HTTP with the user's own keys, or with none."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Sequence
+import json
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from functools import cache
+from importlib.resources import files
 
 from openprism.backends.direct.catalogue import Catalogue
 from openprism.backends.direct.concurrency import Gate
 from openprism.backends.direct.exchange import Exchange
+from openprism.backends.direct.findings import model_finding, provider_finding
 from openprism.backends.direct.model_list import Listing
-from openprism.base.http import Http
+from openprism.base.http import Http, is_loopback
+from openprism.base.options import option
 from openprism.base.redaction import Redactor
+from openprism.base.tasks import cancel_and_wait
 from openprism.config.config import Config
+from openprism.config.first_steps import nothing_configured
 from openprism.config.providers import Provider
-from openprism.core.backend import Abilities, Call, CallError, Chunk, Model, Status
+from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Model, Offer, Status
 from openprism.core.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
+from openprism.core.finding import Finding, failure
 from openprism.errors import ConfigError, UsageError
 
 _VENDORS = {"meta": "meta-llama", "mistral": "mistralai", "xai": "x-ai", "kimi": "moonshotai", "glm": "z-ai"}
 _A_CROWD = 8
 """More calls than one panel makes."""
+_ABILITIES = Abilities(function_calls=True, images=True)
 
 
-class DirectBackend:
-    abilities = Abilities(function_calls=True, images=True)
+@cache
+def _alibaba_presets() -> dict[str, list[str]]:
+    return dict(json.loads((files("openprism.config") / "alibaba_presets.json").read_bytes()))
+
+
+class DirectBackend(Backend):
+    """Every provider that has a key variable set or an entry in the user's files."""
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         self._config = config
@@ -33,55 +47,147 @@ class DirectBackend:
         self._built: dict[str, tuple[object, list[Model]]] = {}
         self._gates = {name: Gate(provider.max_concurrent) for name, provider in config.providers.items()}
         self._exchanges = {name: Exchange(provider, http) for name, provider in config.providers.items()}
-        self.down: dict[str, str] = {}
-        """Providers that a health check has ruled out, by lower-case name, with the reason."""
+        self._ruled_out: dict[str, str] = {}
+        self._probes: dict[str, asyncio.Task[CallError | None]] = {}
 
-    def listing(self, provider: Provider) -> Listing:
+    @property
+    def abilities(self) -> Abilities:
+        return _ABILITIES
+
+    @property
+    def ruled_out(self) -> Mapping[str, str]:
+        """Providers whose calls fail at once, by lower-case name, with the reason."""
+        return self._ruled_out
+
+    def rule_out(self, provider: str, why: str | None) -> None:
+        """None lets it back in."""
+        if why:
+            self._ruled_out[provider] = why
+        else:
+            self._ruled_out.pop(provider, None)
+
+    def own_providers(self) -> list[Provider]:
+        """Those set up for OpenPrism. Keys that are merely in the environment count only when there are none."""
+        providers = list(self._config.providers.values())
+        default = (self._config.settings.default_provider or "").lower()
+        return [one for one in providers if not one.ambient or one.name.lower() == default] or providers
+
+    async def is_ready(self) -> bool:
+        return True
+
+    async def knows(self, ref: str) -> bool:
+        provider, slash, _ = ref.partition("/")
+        return provider.lower() in self._config.providers if slash else bool(self._config.providers)
+
+    async def provider_of(self, model_id: str) -> str:
+        if provider := self._default_provider():
+            return provider
+        raise nothing_configured(self._config)
+
+    def _default_provider(self) -> str | None:
+        providers = self._config.providers
+        if self._config.settings.default_provider:
+            return self._config.settings.default_provider
+        return "alibaba" if "alibaba" in providers else next(iter(providers), None)
+
+    def fixed_panel(self, preset: str) -> Sequence[str]:
+        alibaba = self._config.providers.get("alibaba")
+        if not alibaba or (self._default_provider() or "").lower() != "alibaba":
+            return ()
+        refs = _alibaba_presets().get(preset, [])
+        return refs if set(refs) <= set(alibaba.models or refs) else ()
+
+    def is_local_provider(self, provider: str) -> bool:
+        known = self._config.providers.get(provider.lower())
+        # A server on loopback that takes a key is usually a proxy for hosted models.
+        if known and is_loopback(known.base_url) and (known.free or not known.api_key):
+            return True
+        return super().is_local_provider(provider)
+
+    async def is_configured(self, provider: str, model_id: str) -> bool:
+        return any(one.name.lower() == provider.lower() for one in self.own_providers())
+
+    async def examine_provider(self, provider: Provider) -> Finding:
+        if provider.problem:
+            return failure(f"provider {provider.name}", provider.problem)
+        found = provider_finding(provider, await self._probe(provider), len(self._listing(provider).rows))
+        # A stray key in the environment breaks nothing unless a seat uses it.
+        if found.status == "fail" and provider not in self.own_providers():
+            return found._replace(status="warn")
+        return found
+
+    async def examine(self, check: str, model: Model) -> Finding:
+        provider = self._config.providers[model.provider.lower()]
+        return model_finding(check, provider, model, await self._probe(provider), list(self._listing(provider).rows))
+
+    async def _probe(self, provider: Provider) -> CallError | None:
+        if provider.name not in self._probes:
+            self._probes[provider.name] = asyncio.create_task(self._listing(provider).probe())
+        return await asyncio.shield(self._probes[provider.name])
+
+    def _listing(self, provider: Provider) -> Listing:
         if provider.name not in self._listings:
             self._listings[provider.name] = Listing(provider, self._config.cache_folder, self._http)
         return self._listings[provider.name]
 
-    async def learn(self, providers: Iterable[Provider], *, priced: bool = False) -> None:
+    async def learn(self, models: Sequence[Model], *, priced: bool) -> None:
+        unpriced = any(model.cost(0, 0) is None for model in models)
+        await self._learn(self._providers_of(models), priced=priced and unpriced)
+
+    def _providers_of(self, models: Iterable[Model]) -> list[Provider]:
+        return [self._config.providers[name] for name in dict.fromkeys(model.provider.lower() for model in models)]
+
+    async def _learn(self, providers: Iterable[Provider], *, priced: bool = False) -> None:
         """Bring what is known of these providers' models up to date, within a few seconds."""
         usable = [provider for provider in providers if not provider.problem]
         await asyncio.gather(
             self._catalogue.settle(usable, priced=priced),
-            *(self.listing(provider).refresh() for provider in usable if provider.models is None),
+            *(self._listing(provider).refresh() for provider in usable if provider.models is None),
         )
 
-    async def models(self, providers: Iterable[Provider] | None = None) -> Sequence[Model]:
-        chosen = list(self._config.providers.values() if providers is None else providers)
-        await self.learn(chosen)
-        return [model for provider in chosen for model in self._listed(provider)]
+    async def models(self) -> Sequence[Model]:
+        return (await self.catalogue()).models
+
+    async def catalogue(self) -> Offer:
+        return await self._offer_of(list(self._config.providers.values()))
+
+    async def offer(self, beside: Sequence[Model] = ()) -> Offer:
+        return await self._offer_of(self._providers_of(beside) or self.own_providers())
+
+    async def _offer_of(self, providers: Sequence[Provider]) -> Offer:
+        await self._learn(providers)
+        models = [model for provider in providers for model in self._listed(provider)]
+        return Offer(models, list(filter(None, map(self._trouble, providers))))
 
     def _listed(self, provider: Provider) -> list[Model]:
         """Built again only when the list or the catalogue has changed: a gateway asks for each request."""
-        sources = self._ids(provider), self.listing(provider).rows, self._catalogue.of(provider)
+        sources = self._ids(provider), self._listing(provider).rows, self._catalogue.of(provider)
         if provider.name not in self._built or self._built[provider.name][0] != sources:
             self._built[provider.name] = sources, [self._model(provider, model_id) for model_id in sources[0]]
         return self._built[provider.name][1]
 
-    def trouble(self, provider: Provider) -> str | None:
+    def _trouble(self, provider: Provider) -> str | None:
         """Why this provider offered no models when it was last asked."""
         if provider.problem or self._ids(provider):
             return provider.problem
-        failure = self.listing(provider).failure
-        advice = f'List its models under "models" for {provider.name} in providers.json, or name them with --panel.'
-        if failure and failure.reason != "unknown_model":
-            return str(failure)
+        error = self._listing(provider).failure
+        advice = f'List its models under "models" for {provider.name} in providers.json'
+        advice += f", or name them with {option('panel')}."
+        if error and error.reason != "unknown_model":
+            return str(error)
         return f"{provider.name} lists no models at {provider.address}/models. {advice}"
 
     def _ids(self, provider: Provider) -> Iterable[str]:
         if provider.problem:
             return ()
-        listing = self.listing(provider)
+        listing = self._listing(provider)
         if listing.failure and listing.failure.reason in ("auth", "no_credit"):
             return ()
         return provider.models or listing.rows or self._catalogue.of(provider)
 
     def _model(self, provider: Provider, model_id: str) -> Model:
         catalogued = self._catalogue.of(provider).get(model_id, {})
-        facts = catalogued | self.listing(provider).rows.get(model_id, {})
+        facts = catalogued | self._listing(provider).rows.get(model_id, {})
         if "released" in catalogued:  # A list's date may only be when the provider added the model.
             facts["released"] = catalogued["released"]
         facts.pop("line", None)
@@ -107,11 +213,11 @@ class DirectBackend:
             model_id = f"{_VENDORS.get(family, family).replace('router', 'openrouter')}/{model_id}"
         model = self._model(known, model_id)
         if model.input_price is None and known.models is None:
-            self.listing(known).refresh_soon()  # Its prices may be there by the time that the call ends.
+            self._listing(known).refresh_soon()  # Its prices may be there by the time that the call ends.
         return model
 
     async def _newest_of_line(self, provider: Provider, alias: str) -> str:
-        listing = self.listing(provider)
+        listing = self._listing(provider)
         await listing.refresh()
         for model_id, facts in listing.rows.items():
             # The id is read only where a proxy leaves the line out.
@@ -122,8 +228,8 @@ class DirectBackend:
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         name = call.model.provider.lower()
-        if name in self.down:
-            raise CallError("upstream", self.down[name])
+        if name in self._ruled_out:
+            raise CallError("upstream", self._ruled_out[name])
         if (temperature := self._config.providers[name].temperature) and call.params.temperature is None:
             call = replace(call, params=replace(call.params, temperature=temperature))
         gate = self._gates[name]
@@ -144,4 +250,5 @@ class DirectBackend:
             gate.accepted()
 
     async def aclose(self) -> None:
+        await asyncio.gather(*map(cancel_and_wait, self._probes.values()))
         await asyncio.gather(self._catalogue.aclose(), *(listing.aclose() for listing in self._listings.values()))

@@ -9,12 +9,12 @@ from openprism.backends.local.protocol import Job
 from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Call, Chunk, Model, Note
+from openprism.core.backend import Backend, Call, Chunk, Model, Note, Offer
 from openprism.engine.prompts import without_tool_turns
 
 
-class LocalBackend:
-    abilities = Abilities()
+class LocalBackend(Backend):
+    """Models that run in child processes."""
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         self._config = config
@@ -27,6 +27,22 @@ class LocalBackend:
         model = named(model_id)
         require_extra()
         return model
+
+    async def split(self, ref: str) -> tuple[str, str]:
+        """Any ref is a model to download, or a folder, whose name may hold a space."""
+        prefix, _, rest = ref.partition("/")
+        return "local", rest if rest and prefix.lower() == "local" else ref
+
+    async def offer(self, beside: Sequence[Model] = ()) -> Offer:
+        """Nothing more is downloaded for a seat beside a panel."""
+        return Offer(() if beside else await self.models())
+
+    def runs_locally(self, model: Model) -> bool:
+        return True
+
+    async def is_configured(self, provider: str, model_id: str) -> bool:
+        """Any other id would be a download, or a folder on this machine."""
+        return any(model.id == model_id for model in await self.models())
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         model, params = call.model, call.params

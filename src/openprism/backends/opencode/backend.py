@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from openprism.backends.relaying import unapplied
 from openprism.base.http import Http
+from openprism.base.options import option
 from openprism.base.process import find_program
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Access, Call, CallError, Chunk, Model, Note
+from openprism.core.backend import Abilities, Access, Backend, Call, CallError, Chunk, Model, Note
+from openprism.core.finding import Finding
 from openprism.engine.prompts import told_no_tools
 from openprism.errors import ConfigError, NotInstalledError, UsageError
 
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 _OWN_SERVER = "Unset OPENPRISM_OPENCODE_URL and _PORT to use a private server."
 
 
-class OpencodeBackend:
+class OpencodeBackend(Backend):
+    """Every provider that the user has signed in to in opencode."""
+
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         self._config = config
         self._http = http
@@ -49,13 +53,13 @@ class OpencodeBackend:
             if not (settings.opencode_url or settings.opencode_port):
                 if not settings.opencode_autoserve:
                     raise NotInstalledError(
-                        "OPENPRISM_OPENCODE_AUTOSERVE is off and no opencode server is named. "
-                        "Set OPENPRISM_OPENCODE_URL or _PORT, or turn it on."
+                        "OPENPRISM_OPENCODE_AUTOSERVE is off and no opencode server is named.",
+                        hint="Set OPENPRISM_OPENCODE_URL or _PORT, or turn it on.",
                     )
                 if not (program := find_program("opencode", self._config.real_env)):
                     raise NotInstalledError(
-                        "opencode is not installed: it was not found on PATH or in the usual folders. "
-                        "Install it, set OPENPRISM_OPENCODE_URL to a server, or use --backend direct."
+                        "opencode is not installed: it was not found on PATH or in the usual folders.",
+                        hint=f"Install it, set OPENPRISM_OPENCODE_URL to a server, or use {option('backend')} direct.",
                     )
             from openprism.backends.opencode.host import Host
 
@@ -66,6 +70,30 @@ class OpencodeBackend:
         link = await self._hosted().link()
         where = f"{link.server.program}, as a private server" if link.server else link.address
         return f"opencode {link.version} at {where}"
+
+    async def examine(self, check: str, model: Model) -> Finding:
+        return Finding(check, "ok", f"family {model.family}; listed by opencode, and only --live tries its key")
+
+    async def is_ready(self) -> bool:
+        settings = self._config.settings
+        if settings.opencode_url or settings.opencode_port:
+            return True
+        return any(not model.by_name_only for model in await self.models())
+
+    async def knows(self, ref: str) -> bool:
+        provider, slash, _ = ref.partition("/")
+        if slash:
+            return any(model.provider == provider for model in await self.models())
+        return any(model.id == ref for model in await self.models())
+
+    async def provider_of(self, model_id: str) -> str:
+        providers = [model.provider for model in await self.models() if model.id == model_id]
+        if not providers:
+            raise UsageError(
+                f'opencode has no model "{model_id}".', hint="Write provider/model; see `openprism models`."
+            )
+        default = self._config.settings.default_provider
+        return default if default and default in providers else providers[0]
 
     async def models(self) -> Sequence[Model]:
         return await self._hosted().models()
@@ -78,12 +106,13 @@ class OpencodeBackend:
         providers = dict.fromkeys(model.provider.lower() for model in models)
         close = [model.ref for model in models if model.id == model_id]
         close = close[:3] or difflib.get_close_matches(ref, [model.ref for model in models], cutoff=0.75)
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        suggestion = f" Did you mean {' or '.join(close)}?" if close else ""
         if provider.lower() in providers:
-            raise UsageError(f'opencode has no model "{ref}".{hint} `openprism models` lists them.')
+            raise UsageError(f'opencode has no model "{ref}".{suggestion} `openprism models` lists them.')
         raise UsageError(
             f'"{ref}" names the provider "{provider}", which is not signed in to opencode '
-            f"(signed in: {', '.join(providers) or 'none'}).{hint} Run `opencode auth login`, or use --backend direct."
+            f"(signed in: {', '.join(providers) or 'none'}).{suggestion}",
+            hint=f"Run `opencode auth login`, or use {option('backend')} direct.",
         )
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
@@ -135,8 +164,8 @@ class OpencodeBackend:
             )
         if call.access.folder and not permitted.folder:
             yield Note(
-                "Panelists could not read --dir, because this opencode server cannot keep secret files from them. "
-                f"Attach files with -f. {advice}"
+                f"Panelists could not read {option('dir')}, because this opencode server cannot keep secret files "
+                f"from them. Attach files with {option('files')}. {advice}"
             )
 
     async def aclose(self) -> None:

@@ -5,23 +5,23 @@ import difflib
 import json
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 from openprism.backends import disk_cache
 from openprism.backends.direct.wires.anthropic import image_block
 from openprism.backends.direct.wires.wire import Json, text_of
 from openprism.backends.facts import dig
+from openprism.backends.programs.base import ProgramBackend
 from openprism.backends.programs.claude_output import CHECK, LOG_IN, parsed, read_reply
-from openprism.backends.relaying import BackgroundTasks, Shared, unapplied
+from openprism.backends.relaying import Shared
 from openprism.base.http import Http
-from openprism.base.process import Child, find_program, stamp
+from openprism.base.process import Child, stamp
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Call, CallError, Chunk, End, Model
+from openprism.core.backend import Abilities, Call, Chunk, Model
 from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of
 from openprism.engine.prompts import single_prompt
-from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
+from openprism.errors import ConfigError, OpenPrismError, UsageError
 
 _FLAGS = (
     *("-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands"),
@@ -40,78 +40,52 @@ _SETTINGS = {
 }
 _MODEL_NAME = re.compile(r"\w[\w.:@/\[\]-]*", re.ASCII)
 _PRICE = re.compile(r"\$(\d+(?:\.\d+)?)/\$(\d+(?:\.\d+)?)")
-_PATIENCE = 15
-"""Seconds for a command that calls no model."""
 
 
-class ClaudeCodeBackend:
-    abilities = Abilities(images=True)
+class ClaudeCodeBackend(ProgramBackend):
+    """Claude, on the user's subscription or whatever else their `claude` is signed in to."""
+
+    title = "Claude Code"
+    command = "claude"
+    own_variables = ("ANTHROPIC_", "CLAUDE_")
+    check_advice = CHECK
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
-        self._config = config
-        self._login = Shared(self._check_login, keep=3600, keep_failure=10)
+        super().__init__(config, http, redactor)
         self._pricing = Shared(self._ask_prices, keep=3600, keep_failure=10)
         self._prices: dict[str, list[float]] = {}
-        self._background = BackgroundTasks()
 
-    def _program(self) -> Path:
-        if program := find_program("claude", self._config.real_env):
-            return program
-        raise NotInstalledError(
-            "Claude Code is not installed: no `claude` was found on PATH or in the usual folders. "
-            "Install it, or choose another judge with --judge or OPENPRISM_JUDGE_BACKEND."
-        )
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(images=True)
 
-    def _env(self) -> dict[str, str]:
-        """claude's own settings pass, and no provider's key. ANTHROPIC_API_KEY would displace a subscription."""
-        ours = set(self._config.secrets())
-        return _SETTINGS | {
-            name: value
-            for name, value in self._config.real_env.items()
-            if name not in ("ANTHROPIC_API_KEY", *_SETTINGS)
-            and not name.startswith("OPENPRISM_")
-            and (name.startswith(("ANTHROPIC_", "CLAUDE_")) or value.strip() not in ours)
-        }
+    def environment(self) -> dict[str, str]:
+        env = super().environment() | _SETTINGS
+        env.pop("ANTHROPIC_API_KEY", None)  # It would displace a subscription.
+        return env
 
-    async def _ask(self, arguments: Sequence[str], line: bytes = b"", **env: str) -> tuple[int, str, str]:
-        program, child = self._program(), Child()
-        try:
-            async with asyncio.timeout(_PATIENCE):
-                await child.start(program, arguments, self._env() | env)
-                child.send(line)
-                output = (await child.stdout.read()).decode(errors="replace")
-                return await child.process.wait(), output, await child.stderr_tail()
-        except OSError as error:
-            raise ConfigError(f"{program} cannot be run: {error.strerror or 'it does not answer'}. {CHECK}") from None
-        finally:
-            await child.aclose()
-
-    async def _check_login(self) -> None:
-        code, output, said = await self._ask(["auth", "status"])
+    async def check_login(self) -> None:
+        code, output, said = await self.run_command(["auth", "status"])
         signed_in = dig(parsed(output), "loggedIn")
         if signed_in is False or (code and not said):
-            raise ConfigError(f"Claude Code is not logged in. {LOG_IN}")
+            raise ConfigError("Claude Code is not logged in.", hint=LOG_IN)
         if code:
-            raise ConfigError(f"`claude auth status` failed: {said[-300:].rstrip('.')}. {CHECK}")
+            raise ConfigError(f"`claude auth status` failed: {said[-300:].rstrip('.')}.", hint=CHECK)
 
-    def prepare(self) -> None:
-        """Start checking the login, for a caller that has something else to wait for first."""
-        self._login.start()
-
-    async def learn_prices(self) -> None:
-        """After this, `find` gives list prices."""
-        with suppress(OpenPrismError):
-            self._prices = await self._pricing.get()
+    async def learn(self, models: Sequence[Model], *, priced: bool) -> None:
+        if priced:
+            with suppress(OpenPrismError):
+                self._prices = await self._pricing.get()
 
     async def _ask_prices(self) -> dict[str, list[float]]:
-        file, version = self._config.cache_folder / "claude-prices.json", stamp(self._program())
+        file, version = self.config.cache_folder / "claude-prices.json", stamp(self.program())
         saved, age = disk_cache.read(file)
         if dig(saved, "version") == version and age < disk_cache.DAY:
             return dict(saved["prices"])
         # Its menu of models shows prices only to a caller that pays by the token. No model is called.
         as_payer = {"ANTHROPIC_AUTH_TOKEN": "none", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         asking = {"type": "control_request", "request_id": "models", "request": {"subtype": "initialize"}}
-        _, output, _ = await self._ask(_FLAGS, _line(asking), **as_payer)
+        _, output, _ = await self.run_command(_FLAGS, _line(asking), as_payer)
         prices: dict[str, list[float]] = {}
         for line in output.split("\n"):
             for row in dig(parsed(line), "response.response.models") or ():
@@ -122,8 +96,8 @@ class ClaudeCodeBackend:
         return prices
 
     async def describe(self) -> str:
-        _, output, _ = await self._ask(["--version"])
-        return f"Claude Code {output.strip().partition(' ')[0]} at {self._program()}"
+        _, output, _ = await self.run_command(["--version"])
+        return f"Claude Code {output.strip().partition(' ')[0]} at {self.program()}"
 
     async def models(self) -> Sequence[Model]:
         return [await self.find("claude-code", alias) for alias in CLAUDE_ALIASES[:3]]
@@ -135,37 +109,17 @@ class ClaudeCodeBackend:
             model_id.isalpha() and difflib.get_close_matches(model_id.lower(), CLAUDE_ALIASES, cutoff=0.7)
         ):
             raise UsageError(f"{model_id!r} is not a Claude model. Give an id, or one of: {', '.join(CLAUDE_ALIASES)}.")
-        await self._login.get()
+        await self.require_login()
         # claude can be pointed at another maker's model.
-        mapped = self._config.real_env.get(f"ANTHROPIC_DEFAULT_{model_id.upper()}_MODEL")
+        mapped = self.config.real_env.get(f"ANTHROPIC_DEFAULT_{model_id.upper()}_MODEL")
         family = family_of(mapped or model_id).replace(UNKNOWN, "anthropic")
         read, written = self._prices.get(mapped or model_id, (None, None))
         return Model("claude-code", model_id, family, input_price=read, output_price=written, images=True)
 
-    async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
-        for note in unapplied(call, "Claude Code"):
-            yield note
-        child, whole = None, False
-        try:
-            child = Child()
-            await self._send(child, call)
-            async with aclosing(read_reply(child, call)) as chunks:
-                async for chunk in chunks:
-                    whole = isinstance(chunk, End) and not chunk.truncated
-                    yield chunk
-        except (OSError, NotInstalledError) as error:
-            raise CallError("upstream", f"Claude Code cannot be run: {error}") from None
-        except CallError as error:
-            if error.reason == "auth":
-                self._login.forget()
-            raise
-        finally:
-            if child and whole:
-                self._background.add(child.aclose(patience=1))
-            elif child:
-                await child.aclose()
+    def read(self, child: Child, call: Call) -> AsyncGenerator[Chunk, None]:
+        return read_reply(child, call)
 
-    async def _send(self, child: Child, call: Call) -> None:
+    async def send(self, child: Child, call: Call) -> None:
         system, text = single_prompt(call.messages)
         # A file, because arguments are short and other users can read them.
         instructions = child.folder / "system.txt"
@@ -175,14 +129,14 @@ class ClaudeCodeBackend:
         env = _SETTINGS | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(call.max_tokens)}
         settings.write_bytes(_line({"env": env, "outputStyle": "default", "language": "", "fastMode": False}))
         files = ["--system-prompt-file", str(instructions), "--settings", str(settings)]
-        await child.start(self._program(), [*_FLAGS, "--model", call.model.id, *files], self._env() | env)
+        await child.start(self.program(), [*_FLAGS, "--model", call.model.id, *files], self.environment() | env)
         images = [image_block(image) for message in call.messages for image in message.images]
         content = [*images, {"type": "text", "text": text}] if images else text
         # `client_composed` keeps a leading slash from being a command, and `@path` from being a file.
         child.send(_line({"type": "user", "client_composed": True, "message": {"role": "user", "content": content}}))
 
     async def aclose(self) -> None:
-        await asyncio.gather(self._login.aclose(), self._pricing.aclose(), self._background.finish(0.1))
+        await asyncio.gather(super().aclose(), self._pricing.aclose())
 
 
 def _line(value: Json) -> bytes:

@@ -11,13 +11,15 @@ from openprism.core.results import Reply
 from openprism.core.tokens import likely_tokens, most_tokens, text_tokens
 from openprism.engine.budget import JUDGE_PROMPT, SMALLEST_ANSWER, Budget
 from openprism.engine.judge.names import Names
-from openprism.engine.prompts import appended, fence, prompt, verify_instructions, with_system, without_tool_turns
+from openprism.engine.prompts import appended, fence, prompt, with_system, without_tool_turns
 from openprism.engine.state import RunState
 
 _INSTRUCTION_TOKENS = 1200
 
 
 class Brief:
+    """The panel's answers, as one judge is to read them."""
+
     def __init__(self, state: RunState, answers: Sequence[Reply]) -> None:
         self._state = state
         self.answers = dict(zip(ascii_uppercase, answers, strict=False))
@@ -47,47 +49,44 @@ class Brief:
         return room is None or room >= sum(text_tokens(reply.text) for reply in self.answers.values())
 
     def expects_analysis(self, seat: Seat) -> bool:
-        request = self._state.plan.request
-        return not (seat.model.tiny or request.client_tools or seat.params.response_format or request.mode == "bakeoff")
+        return not (seat.model.tiny or self._state.plan.client_tools or seat.params.response_format)
 
     def messages(self, seat: Seat, budget: Budget | None = None) -> tuple[Message, ...]:
-        plan = self._state.plan
-        texts = self._fitted(seat, budget)
-        if seat.model.tiny and plan.request.mode != "bakeoff":
-            blocks = [fence(f"Draft {letter}", texts[letter], self._marker) for letter in self.answers]
-            closing = f"Now give the one correct answer to: {plan.question[:300]}"
-        else:
-            blocks = [self._block(letter, reply, texts[letter]) for letter, reply in self.answers.items()]
-            blocks.insert(0, f"The panel's answers, between {self._marker} markers:")
-            closing = "Those were the answers. Now reply to my request above, as your instructions describe."
-        conversation = appended(self._state.conversation, "\n\n".join([*blocks, closing]))
-        if not plan.request.client_tools:
+        conversation = appended(self._state.conversation, "\n\n".join(self._shown(seat, self._fitted(seat, budget))))
+        if not self._state.plan.client_tools:
             conversation = without_tool_turns(conversation)
-        return with_system(conversation, *self._instructions(seat), seat.params.system)
+        return with_system(conversation, *self.instructions(seat), seat.params.system)
 
-    def _instructions(self, seat: Seat) -> list[str]:
+    def instructions(self, seat: Seat) -> list[str]:
         plan = self._state.plan
-        if plan.request.mode == "bakeoff":
-            return [prompt("judge_rules"), prompt("judge_bakeoff")]
-        if plan.request.client_tools:
+        if plan.client_tools:
             return [prompt("judge_rules"), prompt("judge_agent")]
-        if seat.model.tiny:
-            parts = [prompt("judge_tiny")]
-        else:
-            form = "judge_analysis" if self.expects_analysis(seat) else "judge_plain"
-            parts = [prompt("judge_rules"), prompt(form), prompt(f"judge_{plan.request.mode}")]
-        if plan.verifier:
-            parts += [verify_instructions(plan.verifier), prompt("judge_verified")]
-        return parts
+        if self.is_short_for(seat):
+            return [prompt("judge_tiny"), *plan.task.judge_instructions(plan, seat)]
+        form = "judge_analysis" if self.expects_analysis(seat) else "judge_plain"
+        return [prompt("judge_rules"), prompt(form), *plan.task.judge_instructions(plan, seat)]
+
+    def is_short_for(self, seat: Seat) -> bool:
+        return seat.model.tiny
+
+    def _shown(self, seat: Seat, texts: dict[str, str]) -> list[str]:
+        if self.is_short_for(seat):
+            blocks = [fence(f"Draft {letter}", texts[letter], self._marker) for letter in self.answers]
+            return [*blocks, f"Now give the one correct answer to: {self._state.plan.question[:300]}"]
+        return [
+            f"The panel's answers, between {self._marker} markers:",
+            *(self._block(letter, reply, texts[letter]) for letter, reply in self.answers.items()),
+            "Those were the answers. Now reply to my request above, as your instructions describe.",
+        ]
 
     def _block(self, letter: str, reply: Reply, text: str) -> str:
-        facts = [f"tools: {', '.join(reply.tools)}" if reply.tools else "no tools, so it could run and open nothing"]
+        facts = ["no tools, so it could run and open nothing"]
         if reply.tools:
-            facts.append(f"sources opened: {', '.join(reply.sources) or 'none'}")
+            facts = [f"tools: {', '.join(reply.tools)}", f"sources opened: {', '.join(reply.sources) or 'none'}"]
         if reply.truncated:
             facts.append("cut off (truncated) at its output limit")
         if len(text) < len(reply.text):
-            facts.append("cut off here for want of room")
+            facts.append("cut off here for lack of room")
         check = reply.check
         if check:
             changed = ", ".join(file.path for file in check.files if file.replaces) or "none"

@@ -1,4 +1,4 @@
-"""Getting one answer out of a judge, or out of a panelist that stands in for one."""
+"""One seat writing the run's answer."""
 
 import asyncio
 import json
@@ -7,20 +7,17 @@ from dataclasses import replace
 
 from openprism.core.backend import End, Seat
 from openprism.core.events import AnswerText, Event, JudgeStarted
-from openprism.core.messages import Message, Params
-from openprism.core.ranking import strength
+from openprism.core.messages import Message
 from openprism.core.results import Reply, Run
-from openprism.core.wording import unjudged_text
 from openprism.engine.budget import Budget
-from openprism.engine.judge.brief import Brief
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
 from openprism.engine.prompts import prompt, with_system
-from openprism.engine.seat_call.call import Sitting
+from openprism.engine.seat_call.call import SeatCall
 from openprism.engine.state import RunState
 
 
-class Writing:
+class AnswerWriter:
     """One seat writing the final answer, streamed as it comes unless `held`."""
 
     def __init__(self, state: RunState, seat: Seat, names: Names, *, analysed: bool, held: bool = False) -> None:
@@ -57,22 +54,29 @@ class Writing:
 
     @property
     def committed(self) -> bool:
-        return self._state.plan.request.streamed and not self._held and bool(self.split.answer)
+        return self._state.plan.streamed and not self._held and bool(self.split.answer)
 
-    async def run(self, messages: Sequence[Message], budget: Budget | None, index: int | None = None) -> Reply:
+    @property
+    def stands(self) -> bool:
+        """It finished, or got too far to be replaced."""
+        return self.reply.ok or self.committed
+
+    async def run(
+        self, messages: Sequence[Message], budget: Budget | None, *, index: int | None = None, round: int = 1
+    ) -> Reply:
         state, plan = self._state, self._state.plan
         if (shape := self.seat.params.response_format) and shape.get("type") != "text":
             # Not every backend can enforce a format, and some that can insist that the prompt asks for it.
             messages = with_system(messages, f"{prompt('json_only')} {json.dumps(shape)}")
-        sitting = Sitting(state, self.seat, index, budget=budget, holds_client_tools=True, reader=self)
+        call = SeatCall(state, self.seat, index, round=round, budget=budget, reader=self)
         try:
-            reply = await sitting.run(messages, plan.judge_timeout)
+            reply = await call.run(messages, plan.judge_timeout)
         except asyncio.CancelledError:
-            state.record(index, sitting.cut())
+            state.record(index, call.cut())
             raise
         if reply.ok or self.committed:
             self.split.finish(broke_off=reply.truncated or not reply.ok)
-        self.end = sitting.end
+        self.end = call.end
         # A few words that end at the analysis are an answer only if the judge chose to stop there.
         unanswered = not self.split.answer or (self.split.only_preamble and reply.truncated)
         if reply.ok and unanswered and not self.end.tool_calls:
@@ -109,7 +113,8 @@ class Writing:
 
 def cut_off(state: RunState, run: Run, model: str) -> Run:
     """The run as unfinished, because its answer ends at the output cap of the model that wrote it."""
-    again = "ask again" if state.plan.solo or state.plan.verifier else "ask again or run `openprism rejudge`"
+    can_rejudge = state.plan.judge and not state.plan.verifier
+    again = "ask again or rejudge the run" if can_rejudge else "ask again"
     error = f"{model} was cut off at its output limit, so the answer is incomplete. {cap_advice(state)} Then {again}."
     return replace(run, status="unjudged", answer_kind="cut_off", error=error)
 
@@ -118,57 +123,3 @@ def cap_advice(state: RunState) -> str:
     if state.plan.max_cost is None:
         return "Raise OPENPRISM_MAX_TOKENS."
     return "Raise the cost ceiling or OPENPRISM_MAX_TOKENS."
-
-
-async def judge(state: RunState, brief: Brief, *, held: bool = False) -> Writing | None:
-    """The writing that finished, or that got too far to be replaced. None if no judge managed either."""
-    assert state.plan.judge
-    seat = state.plan.judge
-    stand_ins = _stand_ins(state)
-    if not brief.fits(seat) and (roomy := next(filter(brief.fits, stand_ins), None)):
-        state.note(f"The answers do not fit the window of {seat.ref}, so {roomy.ref} judged instead.")
-        seat = roomy
-    writing = await _try(state, brief, seat, held)
-    if writing.reply.ok or writing.committed:
-        return writing
-    failure = f"The judge, {seat.ref}, failed ({writing.reply.reason}): {writing.reply.error}"
-    others = [other for other in stand_ins if other.model != seat.model]
-    if not others or not state.allowed(1):
-        state.note(failure)
-        return None
-    seat = next(filter(brief.fits, others), others[0])
-    state.note(f"{failure} The panelist {seat.ref} judged instead.")
-    writing = await _try(state, brief, seat, held)
-    if writing.reply.ok or writing.committed:
-        return writing
-    state.note(f"{seat.ref} also failed as judge ({writing.reply.reason}): {writing.reply.error}")
-    return None
-
-
-async def _try(state: RunState, brief: Brief, seat: Seat, held: bool) -> Writing:
-    writing = Writing(state, seat, brief.names, analysed=brief.expects_analysis(seat), held=held)
-    budget = state.judge_budget()
-    await writing.run(brief.messages(seat, budget), budget)
-    return writing
-
-
-def _stand_ins(state: RunState) -> list[Seat]:
-    """The panelists that answered, best first, with the judge's instructions in place of their own."""
-    plan = state.plan
-    assert plan.judge
-    answered = {reply.model: reply for reply in state.panel if reply.ok}
-    params = Params(system=plan.judge.params.system, response_format=plan.judge.params.response_format)
-    seats = [
-        replace(seat, params=params)
-        for seat in plan.panel
-        if seat.ref in answered and (seat.backend.abilities.function_calls or not plan.request.client_tools)
-    ]
-    return sorted(seats, key=lambda seat: (not answered[seat.ref].truncated, strength(seat.model)), reverse=True)
-
-
-def unjudged(state: RunState, error: str = "No judge finished, so these are the panel's own answers.") -> Run:
-    """The paid answers, marked so that nobody takes them for a verdict."""
-    answer = unjudged_text(error, state.panel)
-    state.emit(AnswerText(answer))
-    verified = False if state.plan.verifier else None
-    return state.run(status="unjudged", answer=answer, answer_kind="drafts", error=error, verified=verified)

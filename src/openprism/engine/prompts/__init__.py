@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from string import Template
 
 from openprism.core.backend import Seat
 from openprism.core.messages import Image, Material, Message
-from openprism.core.request import Plan, Verifier
 
 
 @cache
@@ -99,17 +97,7 @@ def single_prompt(messages: Sequence[Message]) -> tuple[str, str]:
     return system, "\n\n".join(["Our conversation so far:", *turns, "My new message:", last.text])
 
 
-def verify_instructions(verifier: Verifier) -> str:
-    text = Template(prompt("verify")).substitute(command=verifier.command)
-    return f"{text} The solution belongs in {verifier.target}." if verifier.target else text
-
-
-def panel_messages(plan: Plan, seat: Seat, conversation: Sequence[Message], has_tools: bool) -> tuple[Message, ...]:
+def panel_instructions(role: str, seat: Seat, *, tools: bool) -> list[str]:
     if seat.model.tiny:
-        parts = [prompt("panel_tiny")]
-    else:
-        role = "panel_code" if plan.request.mode == "code" else "panel_research"
-        parts = [prompt(role), prompt("with_tools" if has_tools else "no_tools")]
-    if plan.verifier:
-        parts.append(verify_instructions(plan.verifier))
-    return with_system(without_tool_turns(conversation), *parts, seat.params.system)
+        return [prompt("panel_tiny")]
+    return [prompt(role), prompt("with_tools" if tools else "no_tools")]

@@ -1,209 +1,267 @@
-"""One seat's whole call, from its first message through its tool turns to a `Reply`."""
+"""One seat's whole call, from its first message to a `Reply`. It is the same for a judge, and on every backend."""
 
 import asyncio
-import json
+import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from openprism.core.backend import (
-    Access,
-    CallError,
-    End,
-    Reason,
-    Seat,
-)
-from openprism.core.events import SeatTool
-from openprism.core.messages import Message, ToolCall, ToolSpec
+from openprism.core.backend import Access, Call, CallError, End, Model, Reason, Seat
+from openprism.core.events import SeatRetrying
+from openprism.core.messages import Message
 from openprism.core.request import Tool
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
-from openprism.engine.budget import MAX_TOOL_TURNS, SMALLEST_ANSWER, Budget
-from openprism.engine.prompts import fence, new_marker, told_no_tools, without_tool_turns
-from openprism.engine.seat_call.attempt import Caller
+from openprism.engine.budget import SMALLEST_ANSWER, Budget
+from openprism.engine.prompts import told_no_tools, without_tool_turns
+from openprism.engine.seat_call.attempt import Attempt
+from openprism.engine.seat_call.deadline import Deadline
+from openprism.engine.seat_call.meter import Meter
 from openprism.engine.seat_call.reply_text import Reader
+from openprism.engine.seat_call.toolset import Toolset
 from openprism.engine.state import RunState
-from openprism.errors import ConfigError, OpenPrismError
+from openprism.errors import OpenPrismError
 
-_CALLS_PER_TURN = 8
+MAX_TOOL_TURNS = 6
+_ATTEMPTS = 4
+_ATTEMPTS_WHEN_CROWDED = 8
+_FIRST_WAIT = 0.4
 _LONGEST_ERROR = 700
 _TAKES_NO_TOOLS = "does not take tools, so it answered without them"
+_TRY_AGAIN = "Try again, or choose another model."
 
 
-class Sitting:
+class SeatCall:
+    """One seat's turns, each with its attempts, under one deadline and one budget."""
+
     def __init__(
         self,
         state: RunState,
         seat: Seat,
         index: int | None,
         *,
+        round: int = 1,
         budget: Budget | None = None,
         tools: Sequence[Tool] = (),
         access: Access | None = None,
-        holds_client_tools: bool = False,
         reader: Reader | None = None,
     ) -> None:
+        """`index` is its place on the panel, or None for a judge. A seat with a `reader` writes the run's answer."""
         abilities = seat.backend.abilities
         self._state = state
         self._seat = seat
         self._index = index
-        self._budget = budget
-        self._writes_answer = reader is not None
-        self._tools = {tool.spec.name: tool for tool in tools if abilities.function_calls}
+        self._round = round
+        self._reader = reader
+        self._tools = Toolset(state, index, tools if abilities.function_calls else ())
         self._access = access if access and abilities.own_tools else Access()
-        self._client_tools = state.plan.request.client_tools if holds_client_tools else ()
-        self._caller = Caller(state, seat, index, budget, self._access, reader)
+        self._client_tools = state.plan.client_tools if reader else ()
         self._started = state.now()
-        self._used: dict[str, None] = {}
+        self._deadline: Deadline
+        self._meter = Meter(state, seat, budget, is_judge=index is None)
+        self._parts: list[str] = []
+        self._sources: list[str] = []
+        self._last_error = ""
+        """Its text alone: the error itself would keep the failed attempt's buffers alive."""
+        self.end = End()
         self.cut_because = "The run was interrupted."
 
     @property
-    def end(self) -> End:
-        return self._caller.end
-
-    @property
     def offered(self) -> tuple[str, ...]:
+        """The names of the tools that it has."""
         grant = self._seat.backend.abilities.own_tools
         access = grant(self._access) if grant else self._access
         own = {"all": access.everything, "web": access.web, "read files": access.folder}
-        return (*self._tools, *(name for name, allowed in own.items() if allowed))
+        return (*(spec.name for spec in self._tools.specs), *(name for name, allowed in own.items() if allowed))
 
     async def run(self, messages: Sequence[Message], seconds: float) -> Reply:
         """Every failure is a value. A cancelled caller takes what there is from `cut`."""
-        seconds = self._state.allowed(seconds)
+        self._deadline = Deadline(self._state, seconds)
         try:
-            async with self._caller.deadline(seconds):
-                await self._converse(self._visible(messages))
+            async with self._deadline.timeout:
+                await self._converse(self._as_it_can_take(messages))
         except TimeoutError:
-            earlier = f" Its last error: {self._caller.last_error}" if self._caller.last_error else ""
-            advice = "Raise OPENPRISM_PANEL_TIMEOUT (or a timeout that config.yaml sets), or choose a quicker model."
-            return self._reply("timeout", f"No whole answer within {seconds:.3g} s. {advice}{earlier}")
+            return self._reply("timeout", self._timeout_message())
         except CallError as error:
             return self._reply(error.reason, str(error))
-        except (
-            Exception
-        ) as error:  # A fault in one adapter must not lose the answers that the other seats were paid for.
+        except Exception as error:
+            # A fault in one adapter must not lose the answers that the other seats were paid for.
             return self._reply("upstream", f"OpenPrism hit an unexpected error: {error!r}. Please report it.")
+        return self._finished()
+
+    def cut(self) -> Reply:
+        return self._reply("cut", self.cut_because)
+
+    # The outcome
+
+    def _timeout_message(self) -> str:
+        advice = "Raise OPENPRISM_PANEL_TIMEOUT (or a timeout that config.yaml sets), or choose a quicker model."
+        message = f"No whole answer within {self._deadline.seconds:.3g} s. {advice}"
+        return f"{message} Its last error: {self._last_error}" if self._last_error else message
+
+    def _finished(self) -> Reply:
         reply = self._reply()
-        if reply.truncated and reply.text and not self._writes_answer:
+        if reply.truncated and reply.text and not self._reader:
             self._state.note(f"{self._seat.ref} was cut off at its output limit, so its answer is incomplete.")
         if reply.text or self.end.tool_calls:
             return reply
         if reply.truncated:
             return self._reply("empty", "It used its whole output limit before answering. Raise OPENPRISM_MAX_TOKENS.")
-        return self._reply("empty", "It replied with no answer text. Try again, or choose another model.")
-
-    def cut(self) -> Reply:
-        return self._reply("cut", self.cut_because)
+        return self._reply("empty", f"It replied with no answer text. {_TRY_AGAIN}")
 
     def _reply(self, reason: Reason | None = None, error: str | None = None) -> Reply:
-        if error:
-            error = " ".join(self._state.redactor.error(error).split())
-            if len(error) > _LONGEST_ERROR:  # The next step comes last, so the middle goes.
-                error = f"{error[: _LONGEST_ERROR - 200]} … {error[-200:]}"
+        redactor = self._state.redactor
         return Reply(
             self._seat.ref,
             self._seat.model.family,
+            role="judge" if self._index is None else "panelist",
+            round=self._round,
             ok=reason is None,
-            text="".join(self._caller.parts).strip(),
+            text="".join(self._parts).strip(),
             truncated=self.end.truncated,
             reason=reason,
-            error=error,
+            error=error and _one_short_line(redactor.error(error)),
             seconds=round(self._state.now() - self._started, 3),
-            input_tokens=self._caller.meter.input_tokens,
-            output_tokens=self._caller.meter.output_tokens,
-            cost_usd=self._caller.meter.cost_usd,
-            unmetered=self._caller.meter.unmetered,
-            answered_by=self.end.answered_by and self._state.redactor.text(self.end.answered_by),
-            tools=self.offered or tuple(self._used),
-            sources=tuple(dict.fromkeys(self._caller.sources)),
+            input_tokens=self._meter.input_tokens,
+            output_tokens=self._meter.output_tokens,
+            cost_usd=self._meter.cost_usd,
+            unmetered=self._meter.unmetered,
+            answered_by=self.end.answered_by and redactor.text(self.end.answered_by),
+            tools=self.offered or tuple(self._tools.used),
+            sources=tuple(dict.fromkeys([*self._sources, *self._tools.sources])),
         )
 
-    def _visible(self, messages: Sequence[Message]) -> list[Message]:
+    # Turns
+
+    async def _converse(self, messages: list[Message]) -> None:
+        tool_turns = 0
+        while True:
+            # Some providers bind their reasoning to the tool list, so the last turn keeps it and forbids its use.
+            last = tool_turns >= MAX_TOOL_TURNS or not self._meter.can_afford_tools(messages, self._tools.specs)
+            try:
+                await self._turn(messages, last)
+            except CallError as error:
+                messages = self._without_what_it_rejects(messages, error)
+                continue
+            if self._client_tools or not self.end.tool_calls:
+                return
+            messages = await self._after_tool_calls(messages, last)
+            tool_turns += 1
+
+    async def _after_tool_calls(self, messages: list[Message], last: bool) -> list[Message]:
+        calls = self.end.tool_calls
+        self.end = self.end._replace(tool_calls=())
+        if not self._tools.specs:
+            raise CallError("empty", "It called a tool in place of answering.", hint=_TRY_AGAIN)
+        if last:  # Some servers ignore `tool_choice`.
+            return self._without_tools(messages, "kept calling tools, so it was asked to answer without them")
+        messages = [*messages, Message("assistant", "".join(self._parts), tool_calls=calls, echo=self.end.echo)]
+        results = await self._tools.results(calls)
+        if not self._meter.covers(most_tokens([*messages, *results], self._tools.specs), SMALLEST_ANSWER):
+            results = [replace(result, text="Too long for the budget. Answer without it.") for result in results]
+        return messages + results
+
+    def _as_it_can_take(self, messages: Sequence[Message]) -> list[Message]:
         seat = self._seat
-        if any(m.images for m in messages) and (seat.model.images is False or not seat.backend.abilities.images):
-            return self._without_images(messages)
+        blind = seat.model.images is False or not seat.backend.abilities.images
+        if blind and any(message.images for message in messages):
+            messages = self._without_images(messages)
+        if self._tools.specs and seat.model.tools is False:
+            messages = self._without_tools(messages, _TAKES_NO_TOOLS)
         return list(messages)
+
+    def _without_what_it_rejects(self, messages: Sequence[Message], error: CallError) -> list[Message]:
+        if error.refuses == "tools" and self._tools.specs:
+            return self._without_tools(messages, _TAKES_NO_TOOLS)
+        if error.refuses == "images" and any(message.images for message in messages):
+            return self._without_images(messages)
+        raise error
 
     def _without_images(self, messages: Sequence[Message]) -> list[Message]:
         labels = ", ".join(image.label for message in messages for image in message.images)
         self._state.note(f"{self._seat.ref} cannot see images, so it answered without {labels}.")
         notice = "\n\n(You cannot see the attached images. Say so where they matter.)"
-        return [replace(m, text=m.text + notice, images=()) if m.images else m for m in messages]
+        return [replace(one, text=one.text + notice, images=()) if one.images else one for one in messages]
 
     def _without_tools(self, messages: Sequence[Message], why: str) -> list[Message]:
-        self._tools = {}
+        self._tools.take_away()
         self._state.note(f"{self._seat.ref} {why}.")
         return list(told_no_tools(without_tool_turns(messages)))
 
-    async def _converse(self, messages: list[Message]) -> None:
-        if self._tools and self._seat.model.tools is False:
-            messages = self._without_tools(messages, _TAKES_NO_TOOLS)
-        turn = 0
+    # Attempts
+
+    async def _turn(self, messages: Sequence[Message], last: bool) -> None:
+        """One turn, tried again while waiting could help."""
+        plan = self._state.plan
+        specs = self._client_tools or self._tools.specs
+        choice = "none" if last else None
+        if self._client_tools:
+            choice = plan.tool_choice
+        attempt = 0
         while True:
-            specs = self._client_tools or tuple(tool.spec for tool in self._tools.values())
-            # Some providers bind their reasoning to the tool list, so the last turn keeps it and forbids its use.
-            last = turn >= MAX_TOOL_TURNS or bool(self._tools and not self._can_afford_tools(messages, specs))
-            choice = self._state.plan.request.tool_choice if self._client_tools else "none" if last else None
+            attempt += 1
+            call = Call(
+                self._seat.model,
+                tuple(messages),
+                self._meter.cap(messages, specs),
+                params=self._seat.params,
+                tools=specs,
+                tool_choice=choice,
+                access=self._access,
+                attempt=attempt,
+                via=plan.via,
+            )
             try:
-                await self._caller.turn(messages, specs, choice)
+                return await self._attempt(call)
             except CallError as error:
-                if error.refuses == "tools" and self._tools:
-                    messages = self._without_tools(messages, _TAKES_NO_TOOLS)
-                elif error.refuses == "images" and any(message.images for message in messages):
-                    messages = self._without_images(messages)
-                else:
+                self._last_error = str(error)
+                if not self._may_retry(error, attempt):
                     raise
-                continue
-            if self._client_tools:
-                return
-            calls, self._caller.end = self.end.tool_calls, self.end._replace(tool_calls=())
-            if not calls:
-                return
-            if not self._tools:
-                raise CallError("empty", "It called a tool in place of answering. Try again, or choose another model.")
-            if last:  # Some servers ignore `tool_choice`.
-                messages = self._without_tools(messages, "kept calling tools, so it was asked to answer without them")
-                continue
-            turn += 1
-            messages.append(Message("assistant", "".join(self._caller.parts), tool_calls=calls, echo=self.end.echo))
-            results = await asyncio.gather(*(self._use(call, at < _CALLS_PER_TURN) for at, call in enumerate(calls)))
-            if not self._covers(most_tokens([*messages, *results], specs), SMALLEST_ANSWER):
-                results = [replace(result, text="Too long for the budget. Answer without it.") for result in results]
-            messages += results
+                wait = self._wait_after(error, attempt)
+            self._state.emit(SeatRetrying(self._index, self._state.redactor.error(self._last_error), wait))
+            await asyncio.sleep(wait)
 
-    def _covers(self, input_tokens: int, output_tokens: int) -> bool:
-        if self._budget is None or (self._seat.model.cost(input_tokens, output_tokens) or 0) <= self._budget.usd:
-            return True
-        self._state.note(f"The cost ceiling limited the tool use of {self._seat.ref}.")
-        return False
+    def _may_retry(self, error: CallError, attempt: int) -> bool:
+        if self._reader and self._reader.committed:
+            return False
+        return error.transient and attempt < (_ATTEMPTS_WHEN_CROWDED if error.crowded else _ATTEMPTS)
 
-    def _can_afford_tools(self, messages: Sequence[Message], specs: Sequence[ToolSpec]) -> bool:
-        """A turn that may end in a tool call must leave enough for another that answers."""
-        if self._budget is None:
-            return True
-        cap = self._caller.cap(messages, specs)
-        return self._covers(2 * most_tokens(messages, specs) + cap, cap + SMALLEST_ANSWER)
+    def _wait_after(self, error: CallError, attempt: int) -> float:
+        wait = error.retry_after
+        if wait is None:
+            wait = _FIRST_WAIT * 2 ** min(attempt - 1, 3) * random.uniform(0.75, 1.25)
+        if wait >= self._deadline.left():
+            raise CallError(error.reason, f"{error} A wait of {wait:.0f} s would pass the deadline.") from None
+        return wait
 
-    async def _use(self, call: ToolCall, allowed: bool) -> Message:
-        redactor = self._state.redactor
-        arguments = None
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(redactor.text(call.arguments))
+    async def _attempt(self, call: Call) -> None:
+        attempt = Attempt(self._state, self._index, call, self._deadline, self._reader)
+        self._parts, self.end = attempt.parts, End()
+        if self._reader:
+            self._reader.begin()
+        billed = True
         try:
-            if not allowed or call.name not in self._tools or not isinstance(arguments, dict):
-                offered = ", ".join(self._tools)
-                raise OpenPrismError(
-                    f"Make up to {_CALLS_PER_TURN} calls a turn, each with a JSON object, to: {offered}."
-                )
-            detail = " ".join(map(str, arguments.values()))
-            self._state.emit(SeatTool(self._index, call.name, redactor.text(detail)))
-            result = await self._tools[call.name].run(arguments)
-            self._used[call.name] = None
-            self._caller.sources += map(redactor.text, result.sources)
-            text = fence(f"{call.name} result (data)", result.text, new_marker())
-        except OpenPrismError as error:
-            if isinstance(error, ConfigError):  # The user can mend this one, and would not otherwise hear of it.
-                self._state.note(f"{call.name} failed: {error}")
-            text = f"The tool failed: {error}"
-        return Message("tool", redactor.text(text), tool_call_id=call.id)
+            self.end = await attempt.run(self._seat.backend)
+            if attempt.usage and attempt.usage.cost_usd is None:
+                call = replace(call, model=await self._priced(call.model))
+        except CallError as error:
+            billed = attempt.started or not error.rejected
+            raise
+        finally:
+            self._sources += attempt.sources
+            if billed:
+                self._meter.charge(call, attempt.usage, whole=attempt.whole)
+
+    async def _priced(self, model: Model) -> Model:
+        """The catalogue may have arrived since the run began."""
+        if model.input_price is None:
+            with suppress(OpenPrismError):
+                return await self._seat.backend.find(model.provider, model.id)
+        return model
+
+
+def _one_short_line(error: str) -> str:
+    error = " ".join(error.split())
+    if len(error) <= _LONGEST_ERROR:
+        return error
+    return f"{error[: _LONGEST_ERROR - 200]} … {error[-200:]}"  # The next step comes last, so the middle goes.

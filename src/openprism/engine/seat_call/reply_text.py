@@ -81,7 +81,7 @@ class ReplyText:
         if self._reader and self._reader.committed:
             self._state.note(
                 f"{self._call.model.ref} did not mark where its reasoning began, so that was streamed before the "
-                "answer. Turn on its server's reasoning parser, or ask without streaming (--json)."
+                "answer. Turn on its server's reasoning parser, or ask without streaming."
             )
         if self._reader and self._parts_read:
             self._reader.begin()

@@ -1,1 +1,22 @@
-"""The shapes that a run can have."""
+"""The shapes that a run can have. Adding one is a file here and a row below."""
+
+from openprism.core.presets import Preset
+from openprism.core.request import Request
+from openprism.engine.plan import Strategy
+from openprism.engine.strategies.bakeoff import Bakeoff
+from openprism.engine.strategies.drafts import Drafts
+from openprism.engine.strategies.fusion import Fusion
+from openprism.engine.strategies.solo import Solo
+from openprism.engine.strategies.verified import Verified
+
+STRATEGIES: list[Strategy] = [
+    Solo(),
+    Drafts(),
+    Bakeoff(),
+    Verified(),
+    Fusion(),
+]
+
+
+def choose_strategy(request: Request, preset: Preset) -> Strategy:
+    return next(strategy for strategy in STRATEGIES if strategy.fits(request, preset))

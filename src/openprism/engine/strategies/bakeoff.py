@@ -2,15 +2,25 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from openprism.core.backend import Seat
 from openprism.core.events import AnswerText
+from openprism.core.presets import Preset
+from openprism.core.request import Request
 from openprism.core.results import Reply, Run
 from openprism.core.wording import drafts, usd
 from openprism.engine.budget import Budget
 from openprism.engine.judge.brief import Brief
-from openprism.engine.judge.writer import Writing, cap_advice, unjudged
+from openprism.engine.judge.judge import unjudged
+from openprism.engine.judge.writer import AnswerWriter, cap_advice
+from openprism.engine.panel import ask_panel
+from openprism.engine.plan import Plan, PlannedCall, Strategy
+from openprism.engine.prompts import prompt
 from openprism.engine.state import RunState
+from openprism.engine.windows import overflow
+from openprism.errors import UsageError
 
 # Only a line that is the verdict counts, never a word in the reasons.
 _VERDICT = re.compile(r"^[\W_]*winner[\W_]*(?:panelist )?(a|b|tie)[\W_]*?$", re.IGNORECASE | re.MULTILINE)
@@ -21,27 +31,68 @@ class _Verdict(NamedTuple):
     reasons: str
 
 
-async def bake_off(state: RunState) -> Run:
-    first, second = state.panel
-    if not (first.ok and second.ok):
-        return unjudged(state, "Only one model answered, so there was nothing to compare.")
-    budget = state.judge_budget()
-    async with asyncio.TaskGroup() as group:
-        tasks = [
-            group.create_task(_compare(state, Brief(state, order), Budget(budget.usd / 2) if budget else None))
-            for order in ((first, second), (second, first))
-        ]
-    one, other = (task.result() for task in tasks)
-    if one is None or other is None:
-        return unjudged(state, "The judge did not give a verdict in both orders, so there is no winner.")
+class _Comparison(Brief):
+    def expects_analysis(self, seat: Seat) -> bool:
+        return False
 
-    winner = one.winner if one.winner is other.winner else None
-    if winner:
-        headline = f"Winner: {winner.model}, in both orders."
-    elif one.winner is other.winner:
+    def is_short_for(self, seat: Seat) -> bool:
+        return False
+
+    def instructions(self, seat: Seat) -> list[str]:
+        return [prompt("judge_rules"), prompt("judge_bakeoff")]
+
+
+class Bakeoff(Strategy):
+    """Two panelists, and a judge that names a winner."""
+
+    needs_families = False
+    gives_tools = False
+
+    def fits(self, request: Request, preset: Preset) -> bool:
+        return request.mode == "bakeoff"
+
+    def check(self, plan: Plan) -> Sequence[str]:
+        assert plan.judge
+        if len(plan.answers or plan.panel) != 2:
+            raise UsageError("A bake-off compares exactly two models.", hint="Name both, as provider/model.")
+        for call in self.calls(plan):
+            if why := overflow(plan, call.seat):
+                raise UsageError(f"{call.seat.ref} cannot take this bake-off. {why}")
+        if any(seat.model == plan.judge.model for seat in plan.panel):
+            return [f"The judge, {plan.judge.ref}, is one of the two. It sees no names, but may favour itself."]
+        return ()
+
+    def calls(self, plan: Plan) -> list[PlannedCall]:
+        return [*plan.panel_calls(), plan.judge_call(), plan.judge_call()]
+
+    async def run(self, state: RunState) -> Run:
+        if ended := await ask_panel(state, waits_for_all=True):
+            return ended
+        first, second = state.panel
+        if not (first.ok and second.ok):
+            return unjudged(state, "Only one model answered, so there was nothing to compare.")
+        budget = state.judge_budget()
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(_compare(state, _Comparison(state, order), budget and Budget(budget.usd / 2)))
+                for order in ((first, second), (second, first))
+            ]
+        one, other = (task.result() for task in tasks)
+        if one is None or other is None:
+            return unjudged(state, "The judge did not give a verdict in both orders, so there is no winner.")
+        return _announce(state, one, other)
+
+
+def _announce(state: RunState, one: _Verdict, other: _Verdict) -> Run:
+    winner = None
+    if one.winner is not other.winner:
+        headline = "Tie: the verdict changed with the order of the answers."
+    elif one.winner is None:
         headline = "Tie, in both orders."
     else:
-        headline = "Tie: the verdict changed with the order of the answers."
+        winner = one.winner.model
+        headline = f"Winner: {winner}, in both orders."
+    first, second = state.panel
     sections = [
         headline,
         "\n".join(f"- {reply.model}: {reply.seconds:.1f} s, {usd(reply.cost_usd)}" for reply in state.panel),
@@ -51,15 +102,15 @@ async def bake_off(state: RunState) -> Run:
     ]
     answer = "\n\n".join(sections)
     state.emit(AnswerText(answer))
-    return state.run(
-        status="answered", answer=answer, answer_kind="comparison", winner=winner.model if winner else None
-    )
+    return state.run(status="answered", answer=answer, answer_kind="comparison", winner=winner)
 
 
 async def _compare(state: RunState, brief: Brief, budget: Budget | None) -> _Verdict | None:
     seat = state.plan.judge
     assert seat
-    reply = await Writing(state, seat, brief.names, analysed=False, held=True).run(brief.messages(seat, budget), budget)
+    reply = await AnswerWriter(state, seat, brief.names, analysed=False, held=True).run(
+        brief.messages(seat, budget), budget
+    )
     if not reply.ok:
         state.note(f"The judge, {seat.ref}, failed ({reply.reason}): {reply.error}")
         return None

@@ -10,7 +10,6 @@ from starlette.requests import Request as HttpRequest
 
 from openprism.config.preset_files import SeatEntry
 from openprism.core.messages import Image, Message, Params, ToolSpec
-from openprism.core.presets import Preset
 from openprism.core.request import Request
 from openprism.gateway.http_errors import HttpError
 
@@ -66,14 +65,12 @@ class Ask(RequestModel):
         cap = min(max(self.max_tokens or 0, 0), _MOST_TOKENS) or None
         return Params(None, temperature, cap, think=self.think, think_budget=self.think_budget or None)
 
-    def request(self, preset: Preset, messages: tuple[Message, ...], *, save: bool, via: str) -> Request:
+    def request(self, messages: tuple[Message, ...], *, save: bool, via: str) -> Request:
         tools, choice = self.client_tools()
         if choice not in (None, "none", "required", *(tool.name for tool in tools)):
             raise invalid("tool_choice names no tool in tools.")
         return Request(
             messages=messages,
-            mode="code" if preset.coding else "research",
-            preset=preset,
             # Seats, never a string: a string could name another preset and so escape its rate limit.
             panel=tuple(seat.spec() for seat in self.panel or ()),
             judge=self.judge.spec() if self.judge else None,

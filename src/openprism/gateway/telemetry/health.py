@@ -10,8 +10,8 @@ from openprism.backends.direct.exchange import headers_for, refusal, unreachable
 from openprism.base.http import Capped, Http
 from openprism.config.config_file import HealthCheck
 from openprism.config.providers import Provider
-from openprism.core.request import Plan
 from openprism.core.results import Reply
+from openprism.engine.plan import Plan
 from openprism.gateway.json_body import Json
 from openprism.gateway.service import Service
 from openprism.gateway.telemetry.logs import log
@@ -40,16 +40,16 @@ class Health:
                 self._calls[providers[reply.model], reply.model] = reply.error
 
     def report(self, service: Service) -> Json:
-        down = service.prism.roster.direct.down
+        direct = service.prism.backends.direct
         with self._calls.timer:  # Holds the cache's clock, so that no entry expires between two steps.
             calls = dict(self._calls)
-        names = [provider.name.lower() for provider in service.prism.roster.own_providers()]
+        names = [provider.name.lower() for provider in direct.own_providers()]
         report = {}
         for name in dict.fromkeys([*names, *(name for name, _ in calls)]):
             provider, probes = service.config.providers.get(name), self._probes.get(name)
             called = {ref: error for (owner, ref), error in calls.items() if owner == name}
             failing = {ref: error for ref, error in called.items() if error}
-            fatal = down.get(name) or (provider.problem if provider else None)
+            fatal = direct.ruled_out.get(name) or (provider.problem if provider else None)
             error = fatal or (probes.error if probes else None)
             status = "down" if fatal else "degraded" if error or failing else "ok" if probes or called else "unknown"
             report[name] = {"status": status, "probed": bool(probes), "error": error, "failing_models": failing}
@@ -62,17 +62,18 @@ class Health:
 
     async def _watch(self, service: Service, name: str, check: HealthCheck) -> None:
         prism, provider = service.prism, service.config.providers[name]
-        down = prism.roster.direct.down
+        direct = prism.backends.direct
         while True:
             error = await _probe(prism.http, provider, check)
             probes = self._probes.setdefault(name, _Probes())
             probes.failures = probes.failures + 1 if error else 0
             probes.error = error and prism.redactor.error(error)
             if probes.failures >= check.failure_threshold:
-                if name not in down:
+                if name not in direct.ruled_out:
                     log.warning("provider down", extra={"fields": {"provider": name, "error": probes.error}})
-                down[name] = f"{provider.name} is left out until it passes its health check. {probes.error}"
-            elif down.pop(name, None):
+                direct.rule_out(name, f"{provider.name} is left out until it passes its health check. {probes.error}")
+            elif name in direct.ruled_out:
+                direct.rule_out(name, None)
                 log.info("provider back", extra={"fields": {"provider": name}})
             await asyncio.sleep(check.interval)
 

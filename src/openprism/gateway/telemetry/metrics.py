@@ -144,12 +144,11 @@ class Metrics:
     def spent(self, outcome: Outcome) -> None:
         """Once for each run, however many requests shared it."""
         run, preset = outcome.run, self._preset(outcome.run.preset or "")
-        panelists = 0 if outcome.advised else len(run.panel)
         sat = set()
-        for at, reply in enumerate(outcome.paid):
+        for reply in run.paid():
             name = reply.model[:200] if reply.model in self._models or len(self._models) < _MOST_NAMES else "other"
             model = self._models[name]
-            role = (preset.panel, preset.panelists[name]) if at < panelists else (preset.judge,)
+            role = (preset.panel, preset.panelists[name]) if reply.role == "panelist" else (preset.judge,)
             for spend in (self._spend, preset.spend, model.spend, *role):
                 spend.add(reply)
             if reply.ok:

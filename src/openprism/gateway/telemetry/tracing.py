@@ -8,7 +8,7 @@ from opentelemetry import propagate, trace
 
 from openprism._version import __version__
 from openprism.core.events import Event, Finished, Listener, SeatFinished
-from openprism.core.request import Plan
+from openprism.engine.plan import Plan
 
 _TRACER = trace.get_tracer("openprism", __version__)
 

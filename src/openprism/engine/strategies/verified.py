@@ -5,13 +5,18 @@ from typing import Any, NamedTuple
 
 from openprism.core.events import AnswerText
 from openprism.core.messages import Message
+from openprism.core.presets import Preset
 from openprism.core.ranking import strength
+from openprism.core.request import Request
 from openprism.core.results import Check, Run
 from openprism.engine.judge.brief import Brief
-from openprism.engine.judge.writer import Writing, cut_off, judge, unjudged
-from openprism.engine.panel import checked
+from openprism.engine.judge.judge import judge, unjudged
+from openprism.engine.judge.writer import AnswerWriter, cut_off
+from openprism.engine.panel import ask_panel
+from openprism.engine.plan import Plan, PlannedCall, Strategy
 from openprism.engine.prompts import fence, new_marker, prompt
 from openprism.engine.state import RunState
+from openprism.engine.tasks import checked
 
 
 class _Solution(NamedTuple):
@@ -26,40 +31,53 @@ class _Solution(NamedTuple):
         return self.check.passed, self.check.sound, not self.truncated
 
 
-async def judge_and_verify(state: RunState) -> Run:
+class Verified(Strategy):
+    """A panel and a judge whose code is run, with one repair."""
+
+    def fits(self, request: Request, preset: Preset) -> bool:
+        return bool(request.verify)
+
+    def calls(self, plan: Plan) -> list[PlannedCall]:
+        return [*plan.panel_calls(), plan.judge_call(), plan.judge_call(certain=False)]
+
+    async def run(self, state: RunState) -> Run:
+        return await ask_panel(state) or await _judge_and_verify(state)
+
+
+async def _judge_and_verify(state: RunState) -> Run:
     brief = Brief.shuffled(state)
-    writing = await judge(state, brief, held=True)
-    if writing is None:
+    writer = await judge(state, brief, held=True)
+    if writer is None:
         if not (best := _best_candidate(state)):
             return unjudged(state)
         error = f"No judge finished, so the answer is the candidate of {best.model}, which passed."
         return _conclude(state, best, status="unjudged", error=error)
 
-    writing.note_analysis()
-    solution = await _checked(state, writing)
+    writer.note_analysis()
+    solution = await _checked(state, writer)
     best = _best_candidate(state, solution.check.changed_tests)
     # A task may ask for changes to the tests, so such a pass is questioned only when a cleaner one exists.
     if not solution.check.passed or (best and best.check.sound and not solution.check.sound):
-        solution = await _repaired(state, brief, writing, solution)
+        solution = await _repaired(state, brief, writer, solution)
     if best and best.merit > solution.merit:
         fault = "was cut off at its output limit" if solution.truncated else _fault(solution.check)
         state.note(f"The judge's code {fault}, so the answer is {best.model}'s, which passed.")
         solution = best
-    return _conclude(state, solution, status="answered", analysis=writing.split.analysis)
+    return _conclude(state, solution, status="answered", analysis=writer.split.analysis)
 
 
-async def _checked(state: RunState, writing: Writing) -> _Solution:
-    state.judges[-1] = reply = await checked(state, None, writing.reply, writing.split.answer)
+async def _checked(state: RunState, writer: AnswerWriter) -> _Solution:
+    state.judges[-1] = reply = await checked(state, None, writer.reply, writer.split.answer)
     assert reply.check
-    return _Solution(reply.model, writing.split.answer, reply.check, reply.truncated)
+    return _Solution(reply.model, writer.split.answer, reply.check, reply.truncated)
 
 
-async def _repaired(state: RunState, brief: Brief, writing: Writing, first: _Solution) -> _Solution:
+async def _repaired(state: RunState, brief: Brief, writer: AnswerWriter, first: _Solution) -> _Solution:
     output = fence("the end of the command's output", first.check.output, new_marker())
     ask = Template(prompt("repair")).substitute(fault=_fault(first.check), output=output)
-    turns = (*brief.messages(writing.seat), Message("assistant", first.text), Message("user", ask))
-    repair = Writing(state, writing.seat, brief.names, analysed=True, held=True)
-    reply = await repair.run(turns, state.judge_budget())
+    turns = (*brief.messages(writer.seat), Message("assistant", first.text), Message("user", ask))
+    repair = AnswerWriter(state, writer.seat, brief.names, analysed=True, held=True)
+    reply = await repair.run(turns, state.judge_budget(), round=2)
     if reply.ok:
         return await _checked(state, repair)
     state.note(f"The judge could not repair its code ({reply.reason}): {reply.error}")

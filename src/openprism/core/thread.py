@@ -1,0 +1,36 @@
+"""What is kept of a run besides its result, so that it can be continued or judged again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from openprism.core.messages import FileRef, Image, Material
+from openprism.core.presets import PresetMode, SeatSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadSettings:
+    """What a follow-up or a rejudge takes over from a run."""
+
+    panel: tuple[SeatSpec, ...] = ()
+    judge: SeatSpec | None = None
+    backend: str | None = None
+    backend_chosen: bool = False
+    default_panel: bool = False
+    """Nobody named these seats. The same goes for `default_judge`."""
+    default_judge: bool = False
+    preset_mode: PresetMode = "fusion"
+    private: bool = True
+    """Some turn holds the user's material."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnInputs:
+    """What is stored beside a run, so that it can be continued or judged again."""
+
+    material: tuple[Material, ...] = ()
+    images: tuple[Image, ...] = ()
+    files: Mapping[str, FileRef] = field(default_factory=dict)
+    """By label."""
+    excluded: tuple[str, ...] = ()
+    """Paths of earlier turns' files that are left out from this turn on."""
+    settings: ThreadSettings = field(default_factory=ThreadSettings)

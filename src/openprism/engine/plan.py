@@ -1,0 +1,154 @@
+"""What the engine runs: every name looked up, every file read, and the shape of the run chosen."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from openprism.core.backend import Access, Seat
+from openprism.core.messages import Image, Material, Message, ToolSpec
+from openprism.core.presets import Preset
+from openprism.core.request import Request, Source, Tool, Verifier
+from openprism.core.results import Attached, Mode, Reply, Role, Run
+from openprism.core.thread import TurnInputs
+
+if TYPE_CHECKING:
+    from openprism.engine.state import RunState
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCall:
+    """A call that a run may make, before retries and tool turns. A judge's also reads the panel's answers."""
+
+    role: Role
+    seat: Seat
+    certain: bool = True
+    """False for one that only some runs need, such as a repair."""
+
+
+class Strategy(ABC):
+    """The shape of a run: who is called, in what order, and where the answer comes from."""
+
+    has_judge: ClassVar[bool] = True
+    needs_families: ClassVar[bool] = True
+    """The family floor applies."""
+    gives_tools: ClassVar[bool] = True
+
+    @abstractmethod
+    def fits(self, request: Request, preset: Preset) -> bool:
+        """Whether the request asks for this shape. The first strategy in the table that fits is taken."""
+
+    def check(self, plan: "Plan") -> Sequence[str]:
+        """Raises UsageError if the plan cannot run in this shape. Returns anything unusual, as notes."""
+        return ()
+
+    @abstractmethod
+    def calls(self, plan: "Plan") -> list[PlannedCall]:
+        """What the dry run, the cost ceiling and `eval` all count on. The panel's come first, in its order."""
+
+    @abstractmethod
+    async def run(self, state: "RunState") -> Run: ...
+
+    def prompt_for(
+        self, plan: "Plan", seat: Seat, conversation: Sequence[Message], *, tools: bool
+    ) -> Sequence[Message]:
+        """What a panelist is sent."""
+        return plan.task.panel_messages(plan, seat, conversation, tools=tools)
+
+
+class Task(ABC):
+    """What is asked: its prompts, its tools, and how its replies are read."""
+
+    preset: ClassVar[str]
+    """The built-in preset that seats it by default."""
+    prefers_coders: ClassVar[bool] = False
+    uses_web: ClassVar[bool] = False
+    uses_folder: ClassVar[bool] = False
+
+    @abstractmethod
+    def panel_messages(
+        self, plan: "Plan", seat: Seat, conversation: Sequence[Message], *, tools: bool
+    ) -> Sequence[Message]: ...
+
+    @abstractmethod
+    def judge_instructions(self, plan: "Plan", seat: Seat) -> list[str]:
+        """How the judge is to write the answer."""
+
+    async def read(self, state: "RunState", index: int, reply: Reply) -> Reply:
+        """A panelist's reply with whatever can be learnt from it, while the others are still writing."""
+        return reply
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """One run, ready to start. Nothing has been spent."""
+
+    id: str
+    mode: Mode
+    strategy: Strategy
+    task: Task
+    question: str
+    messages: tuple[Message, ...]
+    """The conversation. `material` and `images` join its last user message."""
+    material: tuple[Material, ...] = ()
+    images: tuple[Image, ...] = ()
+
+    panel: tuple[Seat, ...]
+    judge: Seat | None
+    answers: tuple[Reply, ...] = ()
+    """Answers already paid for. With these, `panel` only supplies stand-in judges."""
+
+    floor: int
+    strict: bool = False
+    fast: bool = False
+    timeout: float
+    """Seconds for each panelist, retries included."""
+    judge_timeout: float
+    total_timeout: float | None = None
+    max_tokens: int
+    max_cost: float | None = None
+
+    sources: tuple[Source, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    """For panelists that make function calls."""
+    access: Access = field(default_factory=Access)
+    """For panelists whose backend has tools of its own."""
+    verifier: Verifier | None = None
+
+    streamed: bool = False
+    """This and the next four are as in `Request`."""
+    client_tools: tuple[ToolSpec, ...] = ()
+    tool_choice: str | None = None
+    seed: str | None = None
+    via: str | None = None
+
+    preset: str | None = None
+    parent: str | None = None
+    rejudged: str | None = None
+    attached: tuple[Attached, ...] = ()
+    notes: tuple[str, ...] = ()
+    saved: bool = False
+    """The run goes into the history."""
+    cwd: Path | None = None
+    """Where it was asked, if that was on this machine."""
+    inputs: TurnInputs = field(default_factory=TurnInputs)
+
+    def calls(self) -> list[PlannedCall]:
+        return self.strategy.calls(self)
+
+    def panel_calls(self) -> list[PlannedCall]:
+        if self.answers:
+            return []
+        return [PlannedCall("panelist", seat) for seat in self.panel]
+
+    def judge_call(self, *, certain: bool = True) -> PlannedCall:
+        assert self.judge
+        return PlannedCall("judge", self.judge, certain)
+
+    def paid_seats(self) -> list[tuple[str, Seat]]:
+        """Each seat that will be called, after the name of its part in a dry run."""
+        seats = [("panel", call.seat) for call in self.panel_calls()]
+        if self.judge:
+            seats.append(("judge", self.judge))
+        return seats

@@ -1,0 +1,26 @@
+"""The usual run: the panel answers, and the judge writes one answer from theirs."""
+
+from openprism.core.presets import Preset
+from openprism.core.request import Request
+from openprism.core.results import Run
+from openprism.engine.judge.brief import Brief
+from openprism.engine.judge.judge import judge, unjudged
+from openprism.engine.panel import ask_panel
+from openprism.engine.plan import Plan, PlannedCall, Strategy
+from openprism.engine.state import RunState
+
+
+class Fusion(Strategy):
+    """A panel and a judge."""
+
+    def fits(self, request: Request, preset: Preset) -> bool:
+        return True
+
+    def calls(self, plan: Plan) -> list[PlannedCall]:
+        return [*plan.panel_calls(), plan.judge_call()]
+
+    async def run(self, state: RunState) -> Run:
+        if ended := await ask_panel(state):
+            return ended
+        writer = await judge(state, Brief.shuffled(state))
+        return writer.outcome() if writer else unjudged(state)

@@ -1,0 +1,45 @@
+"""One model, with no panel prompt and no judge."""
+
+from collections.abc import Sequence
+
+from openprism.core.backend import Seat
+from openprism.core.messages import Message
+from openprism.core.presets import Preset
+from openprism.core.request import Request
+from openprism.core.results import Run
+from openprism.engine.judge.names import Names
+from openprism.engine.judge.writer import AnswerWriter
+from openprism.engine.panel import nobody_answered
+from openprism.engine.plan import Plan, PlannedCall, Strategy
+from openprism.engine.prompts import with_system
+from openprism.engine.state import RunState
+from openprism.engine.strategies.drafts import NEEDS_A_JUDGE
+from openprism.errors import UsageError
+
+
+class Solo(Strategy):
+    """The one seat writes the answer."""
+
+    has_judge = False
+    gives_tools = False
+
+    def fits(self, request: Request, preset: Preset) -> bool:
+        return preset.mode == "direct"
+
+    def check(self, plan: Plan) -> Sequence[str]:
+        if plan.verifier or plan.mode == "bakeoff":
+            raise UsageError(NEEDS_A_JUDGE)
+        return ()
+
+    def calls(self, plan: Plan) -> list[PlannedCall]:
+        return plan.panel_calls()
+
+    def prompt_for(self, plan: Plan, seat: Seat, conversation: Sequence[Message], *, tools: bool) -> Sequence[Message]:
+        return with_system(conversation, seat.params.system)
+
+    async def run(self, state: RunState) -> Run:
+        seat = state.plan.panel[0]
+        writer = AnswerWriter(state, seat, Names({}), analysed=False)
+        messages = self.prompt_for(state.plan, seat, state.conversation, tools=False)
+        await writer.run(messages, state.judge_budget(), index=0)
+        return writer.outcome() if writer.stands else nobody_answered(state)

@@ -1,0 +1,95 @@
+"""The backends of one process, and the one that a request's refs are looked up on."""
+
+import asyncio
+import importlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from openprism.backends.direct.backend import DirectBackend
+from openprism.base.http import Http
+from openprism.base.options import option
+from openprism.base.redaction import Redactor
+from openprism.config.backends import BACKENDS, panel_backends
+from openprism.config.config import Config
+from openprism.config.first_steps import nothing_configured
+from openprism.core.backend import Backend, Model, Seat
+from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
+
+
+class BackendChoice(NamedTuple):
+    """Where a request's refs are looked up."""
+
+    backend: Backend
+    named: bool = True
+    """The user chose it. Otherwise a ref may also be one of the direct providers."""
+    notes: tuple[str, ...] = ()
+    passed_over: tuple[Backend, ...] = ()
+    """Those that work, but have no models of the user's own."""
+
+
+class Backends:
+    """Makes each backend when it is first wanted, and closes them all."""
+
+    def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
+        self._config = config
+        self._parts = config, http, redactor
+        self._made: dict[str, Backend] = {}
+        direct = self.get("direct")
+        assert isinstance(direct, DirectBackend)
+        self.direct = direct
+
+    def get(self, name: str) -> Backend:
+        if name not in self._made:
+            module, _, attribute = BACKENDS[name].adapter.partition(":")
+            self._made[name] = getattr(importlib.import_module(module), attribute)(*self._parts)
+            self._made[name].name = name
+        return self._made[name]
+
+    async def choose(self, asked: str | None = None) -> BackendChoice:
+        name = (asked or "").strip().lower() or self._config.settings.backend
+        if not name:
+            return await self._first_ready()
+        if name not in panel_backends():
+            raise UsageError(f'"{asked}" is not a backend.', hint=f"Choose one of: {', '.join(panel_backends())}.")
+        return BackendChoice(self.get(name))
+
+    async def _first_ready(self) -> BackendChoice:
+        problems: list[tuple[str, OpenPrismError]] = []
+        passed_over = []
+        for backend in map(self.get, panel_backends()):
+            try:
+                if await backend.is_ready():
+                    break
+                passed_over.append(backend)
+            except NotInstalledError:
+                continue
+            except OpenPrismError as error:
+                problems.append((backend.name, error))
+        notes = [f"{name} cannot be used, so the backend is {backend.name}: {error}" for name, error in problems]
+        return BackendChoice(backend, False, tuple(notes), tuple(passed_over))
+
+    async def nothing_configured(self, choice: BackendChoice) -> ConfigError:
+        """The ways to start, with any models that a backend would offer by name."""
+        for backend in (*choice.passed_over, choice.backend):
+            if refs := [model.ref for model in await backend.models()][:3]:
+                named = f"{option('backend')} {backend.name} {option('panel')} {','.join(refs)}"
+                more = f"{backend.name}'s free hosted models get your prompt only if you name them: {named}"
+                return nothing_configured(self._config, more)
+        return nothing_configured(self._config)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(backend.aclose() for backend in self._made.values()))
+
+
+def by_backend(seats: Sequence[Seat]) -> dict[Backend, list[Model]]:
+    models: dict[Backend, list[Model]] = {}
+    for seat in seats:
+        models.setdefault(seat.backend, []).append(seat.model)
+    return models
+
+
+async def informed(seats: Sequence[Seat], *, priced: bool) -> list[Seat]:
+    """The seats again, with the windows, and if `priced` the prices, that take a short wait to learn."""
+    await asyncio.gather(*(backend.learn(models, priced=priced) for backend, models in by_backend(seats).items()))
+    return [replace(seat, model=await seat.backend.find(seat.model.provider, seat.model.id)) for seat in seats]

@@ -1,0 +1,50 @@
+"""Checks on a request that need no model and no saved run."""
+
+import math
+from pathlib import Path
+
+from openprism.base.options import option
+from openprism.base.secret_files import is_secret
+from openprism.core.request import Request
+from openprism.engine.tasks import TASKS
+from openprism.errors import UsageError
+from openprism.evidence.files.attachments import inside
+from openprism.evidence.files.patterns import expanded
+
+
+def check_request(request: Request) -> None:
+    reads_locally = request.files or request.dir or request.verify or request.continue_from or request.rejudge
+    if request.remote and reads_locally:
+        raise UsageError("Files, commands and saved runs are not open to remote callers.")
+    if request.mode is not None and request.mode not in TASKS:
+        raise UsageError(f'"{request.mode}" is not a mode.', hint="Choose research or code.")
+    if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
+        raise UsageError("The cost ceiling must be a number of US dollars, zero or more.")
+    if request.target and not request.verify:
+        verify, target = option("verify"), option("target")
+        raise UsageError(f"{target} says where {verify} puts the code.", hint=f"Add {verify}, or leave {target} out.")
+    if isinstance(request.files, str | Path) or isinstance(request.exclude, str):
+        raise UsageError('files and exclude each take a list, as in files=["a.py"].')
+
+
+def check_verify(request: Request) -> None:
+    """Once the request's mode is known."""
+    if request.verify is not None and (request.mode != "code" or not request.verify.strip()):
+        example = f'{option("mode")} code {option("verify")} "pytest -q"'
+        raise UsageError(f"{option('verify')} takes a command and needs code mode, as in: {example}")
+
+
+def folder_of(request: Request) -> Path | None:
+    if request.dir is None:
+        return None
+    if not str(request.dir).strip():
+        raise UsageError(
+            "The folder's path is empty, as when a variable is not set.", hint="For this folder, write a dot."
+        )
+    folder = inside((request.cwd or Path.cwd()) / expanded(request.dir), request.roots, str(request.dir))
+    if not folder.is_dir():
+        hint = f"Give {option('dir')} a folder, or attach a file with {option('files')}."
+        raise UsageError(f"{request.dir} is not a folder.", hint=hint)
+    if is_secret(folder / "any"):
+        raise UsageError(f"{request.dir} is a folder of secrets, so no model may read it.")
+    return folder
