@@ -1,5 +1,7 @@
 """The errors that users see. Each message names the cause and the next step."""
 
+from collections.abc import Callable
+
 
 class OpenPrismError(Exception):
     """The work could not be done."""
@@ -11,6 +13,12 @@ class OpenPrismError(Exception):
         super().__init__(f"{cause} {hint}" if hint else cause)
         self.cause = cause
         self.hint = hint
+
+    def rewrite(self, change: Callable[[str], str]) -> None:
+        """Pass all of its text through `change`, as to hide keys."""
+        self.args = (change(str(self)),)
+        self.cause = change(self.cause)
+        self.hint = self.hint and change(self.hint)
 
 
 class UsageError(OpenPrismError):

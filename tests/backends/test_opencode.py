@@ -158,7 +158,8 @@ _JSON = st.recursive(
 @pytest.mark.parametrize("dialect", [V1, V2])
 @given(kind=st.sampled_from(_KINDS.split()), data=_JSON)
 def test_an_event_of_any_shape_gives_text_or_an_error_that_the_session_handles(dialect, kind, data):
-    reader = dialect(Prompt(Model("mine", "glm-5", "glm"), "", "", (), (), None, None))
+    model = Model("mine", "glm-5", "glm")
+    reader = dialect(Prompt(model=model, system="", text="", images=(), rules=(), agent=None, directory=None))
     with contextlib.suppress(CallError, *MALFORMED):
         for session_event in reader.read(kind, data):
             assert not isinstance(session_event, Text | Thought) or isinstance(session_event.text, str)

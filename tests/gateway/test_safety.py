@@ -6,7 +6,7 @@ import socket
 import pytest
 from starlette.datastructures import Headers
 
-from openprism.config.config_file import Server
+from openprism.config.openfusion.config_file import Server
 from openprism.errors import ConfigError
 from openprism.gateway.guard import Guard
 from openprism.gateway.http_errors import HttpError

@@ -1,11 +1,12 @@
 """Small JSON files that only save time. One that is missing, damaged or unwritable is a miss."""
 
 import json
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from openprism.base.files import write_atomically
 
 DAY = 86400.0
 
@@ -20,7 +21,4 @@ def read(path: Path) -> tuple[Any, float]:
 
 def write(path: Path, content: Any) -> None:
     with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
-        draft.replace(path)
+        write_atomically(path, json.dumps(content, separators=(",", ":")).encode(), mode=0o666)

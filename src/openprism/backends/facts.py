@@ -6,11 +6,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 Facts = dict[str, Any]
+_NOT_CHAT = ("embedding", "image", "audio", "rerank", "moderation")
+_CONTEXT = ("context_length", "context_window", "max_context_length", "max_model_len", "max_input_tokens", "meta.n_ctx")
+_MAX_OUTPUT = ("top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
 
 
 def dig(row: Any, path: str) -> Any:
     for key in path.split("."):
-        row = row.get(key) if isinstance(row, dict) else None
+        if not isinstance(row, dict):
+            return None
+        row = row.get(key)
     return row
 
 
@@ -37,7 +42,16 @@ def when(value: Any) -> float | None:
 
 
 def _first(row: Any, *paths: str) -> Any:
-    return next((value for path in paths if (value := dig(row, path)) is not None), None)
+    for path in paths:
+        value = dig(row, path)
+        if value is not None:
+            return value
+    return None
+
+
+def _typed(value: Any, kind: type) -> Any:
+    """A value of another type is unknown."""
+    return value if isinstance(value, kind) else None
 
 
 def _has(values: Any, wanted: str) -> bool | None:
@@ -54,57 +68,62 @@ def _known(**facts: Any) -> Facts:
 
 def from_listing(row: dict[str, Any]) -> Facts:
     """A row of `GET /models`, from any provider."""
-    kind = row.get("type")
-    chat = _text_only(dig(row, "architecture.output_modalities"))
-    if dig(row, "capabilities.completion_chat") is False or kind in (
-        "embedding",
-        "image",
-        "audio",
-        "rerank",
-        "moderation",
-    ):
-        chat = False
-    images = _first(row, "capabilities.vision", "capabilities.image_input.supported")
-    tools = dig(row, "capabilities.function_calling")
-    retired = any(row.get(key) for key in ("deprecation", "shutdown_date", "expiration_date"))
     return _known(
-        chat=chat,
-        # OpenRouter prices a token, and Together a million.
-        input_price=number(dig(row, "pricing.prompt"), 1e6)
-        if dig(row, "pricing.prompt")
-        else number(dig(row, "pricing.input")),
-        output_price=number(dig(row, "pricing.completion"), 1e6)
-        if dig(row, "pricing.completion")
-        else number(dig(row, "pricing.output")),
+        chat=_is_chat(row),
+        input_price=_price(row, per_token="pricing.prompt", per_million="pricing.input"),
+        output_price=_price(row, per_token="pricing.completion", per_million="pricing.output"),
         cached_price=number(dig(row, "pricing.input_cache_read"), 1e6),
-        context=count(
-            _first(
-                row,
-                "context_length",
-                "context_window",
-                "max_context_length",
-                "max_model_len",
-                "max_input_tokens",
-                "meta.n_ctx",
-            )
-        )
-        or None,
-        max_output=count(_first(row, "top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens"))
-        or None,
-        images=images if isinstance(images, bool) else _has(dig(row, "architecture.input_modalities"), "image"),
-        tools=tools if isinstance(tools, bool) else _has(row.get("supported_parameters"), "tools"),
-        # Ollama's date is when the file was pulled.
-        released=None
-        if row.get("owned_by") == "library"
-        else when(_first(row, "released_at", "created_at", "created")),
+        context=count(_first(row, *_CONTEXT)) or None,
+        max_output=count(_first(row, *_MAX_OUTPUT)) or None,
+        images=_takes_images(row),
+        tools=_takes_tools(row),
+        released=_released(row),
         score=number(dig(row, "benchmarks.artificial_analysis.intelligence_index")),
-        by_name_only=retired or row.get("active") is False or row.get("lifecycle", "active") != "active" or None,
-        line=row.get("line") if isinstance(row.get("line"), str) else None,
+        by_name_only=_is_retired(row) or None,
+        line=_typed(row.get("line"), str),
     )
 
 
+def _is_chat(row: dict[str, Any]) -> bool | None:
+    if dig(row, "capabilities.completion_chat") is False or row.get("type") in _NOT_CHAT:
+        return False
+    return _text_only(dig(row, "architecture.output_modalities"))
+
+
+def _price(row: dict[str, Any], *, per_token: str, per_million: str) -> float | None:
+    """OpenRouter prices a token, and Together a million."""
+    if price := dig(row, per_token):
+        return number(price, 1e6)
+    return number(dig(row, per_million))
+
+
+def _takes_images(row: dict[str, Any]) -> bool | None:
+    stated = _first(row, "capabilities.vision", "capabilities.image_input.supported")
+    if isinstance(stated, bool):
+        return stated
+    return _has(dig(row, "architecture.input_modalities"), "image")
+
+
+def _takes_tools(row: dict[str, Any]) -> bool | None:
+    stated = dig(row, "capabilities.function_calling")
+    if isinstance(stated, bool):
+        return stated
+    return _has(row.get("supported_parameters"), "tools")
+
+
+def _released(row: dict[str, Any]) -> float | None:
+    if row.get("owned_by") == "library":  # Ollama's date is when the file was pulled.
+        return None
+    return when(_first(row, "released_at", "created_at", "created"))
+
+
+def _is_retired(row: dict[str, Any]) -> bool:
+    if any(row.get(key) for key in ("deprecation", "shutdown_date", "expiration_date")):
+        return True
+    return row.get("active") is False or row.get("lifecycle", "active") != "active"
+
+
 def from_catalogue(row: dict[str, Any]) -> Facts:
-    tools = row.get("tool_call")
     return _known(
         chat=_text_only(dig(row, "modalities.output")),
         input_price=number(dig(row, "cost.input")),
@@ -113,7 +132,7 @@ def from_catalogue(row: dict[str, Any]) -> Facts:
         context=count(dig(row, "limit.context")) or None,
         max_output=count(dig(row, "limit.output")) or None,
         images=_has(dig(row, "modalities.input"), "image"),
-        tools=tools if isinstance(tools, bool) else None,
+        tools=_typed(row.get("tool_call"), bool),
         released=when(row.get("release_date")),
         by_name_only=row.get("status") == "deprecated" or None,
     )

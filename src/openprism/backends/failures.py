@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
+from openprism.backends.facts import dig
 from openprism.config.provider_table import GENERIC, ProviderProfile
 from openprism.core.backend import CallError, Reason
 
@@ -71,21 +72,30 @@ def read_error_body(body: Any) -> ErrorBody:
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):
-        page = str(body).strip()
-        message = "a web page, not an API reply" if page.startswith("<") else page
+        message = str(body).strip()
+        if message.startswith("<"):
+            message = "a web page, not an API reply"
         return ErrorBody(message, "", None, message[:4000].lower())
     error = body.get("error") or body.get("base_resp") or body
     if not isinstance(error, dict):
         error = {"message": error, "code": body.get("code")}
-    said = error.get("message") or error.get("status_msg") or error.get("detail") or ""
-    metadata = error.get("metadata")
-    raw = metadata.get("raw") if isinstance(metadata, dict) else None
-    message = " ".join(part if isinstance(part, str) else json.dumps(part) for part in (said, raw) if part)
+    message = _message_in(error)
     code = str(error.get("code") or error.get("status_code") or "")
-    numbers = (str(error.get("status_code")), code)
-    status = next((int(number) for number in numbers if re.fullmatch(r"[45]\d\d", number)), None)
-    status = status or _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
+    status = _status_in(error, code)
     return ErrorBody(message or code, code, status, f"{json.dumps(error)[:4000]} {message[:2000]}".lower())
+
+
+def _message_in(error: dict[str, Any]) -> str:
+    said = error.get("message") or error.get("status_msg") or error.get("detail")
+    parts = filter(None, (said, dig(error, "metadata.raw")))
+    return " ".join(part if isinstance(part, str) else json.dumps(part) for part in parts)
+
+
+def _status_in(error: dict[str, Any], code: str) -> int | None:
+    for number in (str(error.get("status_code")), code):
+        if re.fullmatch(r"[45]\d\d", number):
+            return int(number)
+    return _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
 
 
 def classify(
@@ -106,16 +116,24 @@ def classify(
     reason, transient = _reason(status, error_body, profile, wait)
     if "x-should-retry" in headers and reason in ("upstream", "rate_limited"):
         transient = headers["x-should-retry"] == "true"
-    refuses: Literal["tools", "images"] | None = None
+    unsupported = None
     if not transient and reason in ("upstream", "unknown_model"):
-        refuses = (
-            "images" if _NO_IMAGES.search(error_body.text) else "tools" if _NO_TOOLS.search(error_body.text) else None
-        )
+        unsupported = _unsupported_input(error_body.text)
     step = key_advice if reason == "auth" else _NEXT_STEP[reason]
     if status == 404 and "model" not in error_body.text:
         step += " If every model fails so, check base_url, which usually ends in /v1."
-    message = f"{who} answered{shown}: {error_body.message.rstrip('. ') or 'no reason given'}. {step}"
-    return CallError(reason, message, transient=transient, retry_after=wait, refuses=refuses, rejected=rejected)
+    cause = f"{who} answered{shown}: {error_body.message.rstrip('. ') or 'no reason given'}."
+    return CallError(
+        reason, cause, hint=step, transient=transient, retry_after=wait, refuses=unsupported, rejected=rejected
+    )
+
+
+def _unsupported_input(text: str) -> Literal["tools", "images"] | None:
+    if _NO_IMAGES.search(text):
+        return "images"
+    if _NO_TOOLS.search(text):
+        return "tools"
+    return None
 
 
 def _reason(
@@ -149,5 +167,6 @@ def _wait(headers: Mapping[str, str], text: str) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    in_body = re.search(r'retrydelay\W+(\d+(?:\.\d+)?)s"', text)
-    return float(in_body[1]) if in_body else None
+    if in_body := re.search(r'retrydelay\W+(\d+(?:\.\d+)?)s"', text):
+        return float(in_body[1])
+    return None

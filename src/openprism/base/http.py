@@ -8,6 +8,7 @@ from functools import lru_cache
 import httpx
 
 from openprism._version import __version__
+from openprism.base.patches import ignore_cookies
 from openprism.errors import ConfigError
 
 # Deadlines belong to the caller: keep-alives defeat a read timeout, and a model may think in silence.
@@ -30,6 +31,8 @@ def is_loopback(url: str) -> bool:
 
 
 class Http:
+    """Makes HTTP clients on first use, and closes them together."""
+
     def __init__(self, *, long_lived: bool = False) -> None:
         """httpx's own pool starts sooner but collapses under load, so a long-lived process uses aiohttp's."""
         self._long_lived = long_lived
@@ -57,9 +60,10 @@ class Http:
                 headers={"user-agent": f"openprism/{__version__}"},
             )
         except (OSError, ValueError, ImportError) as error:
-            raise ConfigError(f"Cannot set up HTTP: {error}. Check SSL_CERT_FILE and the proxy variables.") from error
-        # No API needs cookies, and looking for them is a twentieth of a fusion's CPU.
-        client.cookies.extract_cookies = lambda response: None  # type: ignore[method-assign]
+            raise ConfigError(
+                f"Cannot set up HTTP: {error}.", hint="Check SSL_CERT_FILE and the proxy variables."
+            ) from error
+        ignore_cookies(client)
         return client
 
     async def aclose(self) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from openprism.base.home import named_home
+
 _IN_HOME = (
     ".opencode/bin",
     ".local/bin",
@@ -34,9 +36,14 @@ _KEPT_OF_STDERR = 2000
 _WATCH = 'read group; read _; sleep "$2"; [ "$group" ] && kill -s KILL -- "-$group"; rm -rf "$1"'
 
 
-def user_home(env: Mapping[str, str]) -> Path | None:
-    home = env.get("USERPROFILE") if sys.platform == "win32" else env.get("HOME")
-    return Path(home) if home else None
+def path_folders(env: Mapping[str, str], default: str = "") -> list[Path]:
+    """PATH without its relative entries. They mean the working directory, which may be a stranger's repository."""
+    entries = env.get("PATH", default).split(os.pathsep)
+    return [folder for folder in map(Path, entries) if folder.is_absolute()]
+
+
+def find_on_path(name: str, env: Mapping[str, str]) -> str | None:
+    return shutil.which(name, path=os.pathsep.join(map(str, path_folders(env))))
 
 
 def find_program(name: str, env: Mapping[str, str]) -> Path | None:
@@ -46,9 +53,8 @@ def find_program(name: str, env: Mapping[str, str]) -> Path | None:
 
 
 def _folders(env: Mapping[str, str]) -> Iterator[Path]:
-    # A relative entry means the working directory, which may be a stranger's repository.
-    yield from (folder for folder in map(Path, env.get("PATH", "").split(os.pathsep)) if folder.is_absolute())
-    if home := user_home(env):
+    yield from path_folders(env)
+    if home := named_home(env):
         yield from (home / folder for folder in _IN_HOME)
         yield from sorted(home.glob(".nvm/versions/node/*/bin"), reverse=True)
     if sys.platform != "win32":
@@ -66,6 +72,37 @@ def stamp(path: Path) -> str:
         found = path.stat()
         return f"{path} {found.st_ino} {found.st_size} {found.st_mtime_ns}"
     return str(path)
+
+
+async def start_python(
+    *arguments: str, env: Mapping[str, str] | None = None, own_session: bool = False
+) -> asyncio.subprocess.Process:
+    """One of our own helper programs, with pipes for its input and output. Raises OSError."""
+    return await asyncio.create_subprocess_exec(
+        sys.executable,
+        "-P",  # Keeps the working directory, and the modules beside a script, off the import path.
+        *arguments,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=env,
+        limit=_LONGEST_LINE,
+        start_new_session=own_session,
+    )
+
+
+async def kill_and_wait(process: asyncio.subprocess.Process) -> None:
+    """Its pipes are read to the end, since only that closes them."""
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.communicate()
+
+
+def kill_group(leader: int) -> None:
+    """End a process that was started in its own session, and all of its group. Windows has no such groups."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 class Child:
@@ -116,7 +153,8 @@ class Child:
         assert self.process.stdout
         assert self.process.stderr
         self.stdin, self.stdout = self.process.stdin, self.process.stdout
-        self._attending, self._running = asyncio.create_task(self._attend(self.process.stderr)), True
+        self._attending = asyncio.create_task(self._attend(self.process.stderr))
+        self._running = True
         if self._watcher and self._watcher.stdin:
             self._watcher.stdin.write(b"%d\n" % self.process.pid)
         else:
@@ -163,12 +201,11 @@ class Child:
         if self._running:
             self._running = False
             self.stdin.close()
-            with suppress(OSError):
-                if sys.platform == "win32":
+            kill_group(self.process.pid)
+            if sys.platform == "win32":
+                with suppress(OSError):
                     _end_job(self._job)
                     self.process.kill()
-                else:
-                    os.killpg(self.process.pid, signal.SIGKILL)
         if watcher := self._watcher:
             self._watcher = None
             with watcher:

@@ -16,6 +16,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Replacements:
+    """A set of strings, each with the text that replaces it."""
+
     def __init__(self, mapping: Mapping[str, str]) -> None:
         self._mapping = mapping
         longest_first = "|".join(map(re.escape, sorted(mapping, key=len, reverse=True))) or "(?!)"

@@ -62,7 +62,9 @@ _PRIVATE_KEY = re.compile(
 
 
 def is_secret_name(name: str, *, folder: bool = False) -> bool:
-    return name.lower() in SECRET_FOLDERS if folder else bool(_NAME.match(name))
+    if folder:
+        return name.lower() in SECRET_FOLDERS
+    return bool(_NAME.match(name))
 
 
 def is_secret(path: PurePath) -> bool:

@@ -28,8 +28,10 @@ def without_secrets(text: str) -> tuple[str, list[str]]:
     if holds_diff(text):
         text, names = _without_secret_hunks(text)
     text, keys = _KEY.subn(_NO_KEY, text)
-    if keys:
-        names.append("a private key" if keys == 1 else f"{keys} private keys")
+    if keys == 1:
+        names.append("a private key")
+    elif keys:
+        names.append(f"{keys} private keys")
     return text, names
 
 

@@ -43,7 +43,7 @@ def run_async(
             try:
                 return await work(prism)
             except OpenPrismError as error:
-                error.args = (prism.redactor.error(str(error)),)
+                error.rewrite(prism.redactor.error)
                 raise
 
     try:

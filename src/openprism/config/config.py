@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from openprism.base.home import NO_HOME
 from openprism.base.redaction import Password
 from openprism.config import home_files, paths
 from openprism.config.env_file import present, read_env_file
@@ -23,8 +24,10 @@ SEARCH_VARIABLES = ("BRAVE_API_KEY", "BRAVE_SEARCH_API_KEY", "TAVILY_API_KEY", "
 _OTHER_SECRETS = (*SEARCH_VARIABLES[:3], "ANTHROPIC_AUTH_TOKEN", "HF_TOKEN")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
+    """The settings, providers and presets in force, and where they came from."""
+
     settings: Settings
     providers: Mapping[str, Provider]
     """By lower-case name, the user's own first."""
@@ -53,9 +56,9 @@ class Config:
         for provider in self.providers.values():
             yield from provider.secrets()
         yield from (value for name, value in self.env.items() if name in _OTHER_SECRETS or name.endswith("_API_KEY"))
-        yield from (
-            preset.search.api_key for preset in self.presets.values() if preset.search and preset.search.api_key
-        )
+        for preset in self.presets.values():
+            if preset.search and preset.search.api_key:
+                yield preset.search.api_key
         gateway_token = self.yaml.file.server.auth_token if self.yaml else None
         passwords = (self.settings.token, gateway_token, self.env.get("OPENCODE_SERVER_PASSWORD"))
         yield from map(Password, filter(None, passwords))
@@ -72,16 +75,8 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
     merged = Environment(own, real)
     origins = dict.fromkeys(own, str(env_path)) | dict.fromkeys(real, "the environment")
     settings = read_settings(merged, origins)
-    warnings = [
-        f"{name} is not a setting and has no effect (it is set in {origins[name]}). See .env.example for the names."
-        for name in merged
-        if name.startswith(PREFIX)
-        and name.removeprefix(PREFIX).lower() not in Settings.model_fields
-        and (name in own or _misspelt(name))
-    ]
-    warnings += home_files.check_names(home)
-
-    if paths.history_file(real_env).is_relative_to(paths.NO_HOME):
+    warnings = [*_unknown_settings(merged, origins), *home_files.check_names(home)]
+    if paths.history_file(real_env).is_relative_to(NO_HOME):
         warnings.append("There is no home folder, so nothing can be saved. Set HOME or OPENPRISM_HOME.")
 
     listed: list[Provider] = []
@@ -91,22 +86,55 @@ def load_config(env: Mapping[str, str] | None = None, config_file: Path | None =
         listed += read_providers(providers_path, merged)
     yaml = _read_yaml(home, config_file, merged)
     presets = {preset.name: preset for preset in BUILT_IN}
+    files = [path for path in (env_path, providers_path) if path.is_file()]
     if yaml:
         listed += yaml.providers
         presets |= yaml.presets
         warnings += [*yaml.broken, *yaml.warnings]
+        files += yaml.read
 
+    providers = _providers_by_name(listed, merged, home)
+    warnings += _unused_addresses(providers, merged)
+    if yaml and yaml.file.fusion.max_concurrent:
+        limit = yaml.file.fusion.max_concurrent
+        providers = {name: replace(one, max_concurrent=one.max_concurrent or limit) for name, one in providers.items()}
+    return Config(
+        settings=settings,
+        providers=providers,
+        presets=presets,
+        home=home,
+        env=merged,
+        real_env=real_env,
+        origins=origins,
+        files=tuple(files),
+        yaml=yaml,
+        warnings=tuple(warnings),
+    )
+
+
+def _unknown_settings(env: Environment, origins: Mapping[str, str]) -> Iterator[str]:
+    for name in env:
+        if not name.startswith(PREFIX) or name.removeprefix(PREFIX).lower() in Settings.model_fields:
+            continue
+        if name in env.own or _misspelt(name):
+            yield (
+                f"{name} is not a setting and has no effect (it is set in {origins[name]}). "
+                "See .env.example for the names."
+            )
+
+
+def _providers_by_name(listed: list[Provider], env: Environment, home: Path) -> dict[str, Provider]:
+    """Those in the user's files, then those with a key in `.env`, then those with a key in the environment."""
     providers: dict[str, Provider] = {}
     for provider in listed:
-        if providers.setdefault(provider.name.lower(), provider) is not provider:
-            raise ConfigError(f'The provider "{provider.name}" is defined twice in the files of {home}. Keep one.')
-    for provider in sorted(providers_from_env(merged), key=lambda provider: provider.ambient):
+        if provider.name.lower() in providers:
+            raise ConfigError(
+                f'The provider "{provider.name}" is defined twice in the files of {home}.', hint="Keep one."
+            )
+        providers[provider.name.lower()] = provider
+    for provider in sorted(providers_from_env(env), key=lambda provider: provider.ambient):
         providers.setdefault(provider.name, provider)
-    warnings += _unused_addresses(providers, merged)
-    if yaml and (limit := yaml.file.fusion.max_concurrent):
-        providers = {name: replace(one, max_concurrent=one.max_concurrent or limit) for name, one in providers.items()}
-    files = (*(path for path in (env_path, providers_path) if path.is_file()), *(yaml.read if yaml else ()))
-    return Config(settings, providers, presets, home, merged, real_env, origins, files, yaml, tuple(warnings))
+    return providers
 
 
 def _unused_addresses(providers: Mapping[str, Provider], env: Environment) -> Iterator[str]:
@@ -134,7 +162,8 @@ def _misspelt(name: str) -> bool:
 
 def modified(config: Config) -> list[float | None]:
     """A value that changes when any file of this configuration is edited, added or removed."""
-    folders = (config.home / "skills", config.yaml.preset_folder if config.yaml else config.home / "presets")
+    preset_folder = config.yaml.preset_folder if config.yaml else config.home / "presets"
+    folders = (config.home / "skills", preset_folder)
     named = (config.home / home_files.ENV_FILE, config.home / home_files.PROVIDERS_FILE)
     watched = (*named, *home_files.config_files(config.home), *folders, *config.files)
     return [path.stat().st_mtime if path.exists() else None for path in watched]
@@ -146,4 +175,6 @@ def _read_yaml(home: Path, named: Path | None, env: Environment) -> "YamlFiles |
         return None
     from openprism.config.yaml_files import YamlFiles
 
-    return YamlFiles(path.parent if path else home, path, env)
+    if path:
+        return YamlFiles(path.parent, path, env)
+    return YamlFiles(home, None, env)

@@ -37,7 +37,7 @@ def find_config_file(home: Path) -> Path | None:
     found = config_files(home)
     if len(found) > 1:
         names = " and ".join(path.name for path in found)
-        raise ConfigError(f"{home} holds {names}, and only one can be read. Merge them, and keep one.")
+        raise ConfigError(f"{home} holds {names}, and only one can be read.", hint="Merge them, and keep one.")
     return found[0] if found else None
 
 
@@ -49,7 +49,9 @@ def check_names(home: Path) -> list[str]:
             continue
         name = path.name.lower().removesuffix(".txt")  # Notepad adds it, and Explorer hides it.
         if path.is_file() and _is_absent(home, name):
-            raise ConfigError(f"{path} would not be read under that name. Rename it to {name}, or move it away.")
+            raise ConfigError(
+                f"{path} would not be read under that name.", hint=f"Rename it to {name}, or move it away."
+            )
         warnings += [
             f"{path} is not read. If it is meant for OpenPrism, move what it holds to {home / ours}."
             for ours, pattern in _LOOKALIKES.items()

@@ -1,29 +1,21 @@
 """Where files live. Never the working directory: a cloned repository could redirect keys."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import platformdirs
 
+from openprism.base.home import NO_HOME
 from openprism.config.home_files import holds_settings
 from openprism.errors import ConfigError
-
-NO_HOME = Path(os.devnull, "HOME-is-not-set").absolute()
-"""Stands in for the home of a user who has none, as in a container. Nobody can put a file under it."""
 
 
 def source_checkout() -> Path | None:
     """The checkout that this code runs from, if it is not an installed copy."""
     source = Path(__file__).resolve().parents[2]
-    return source.parent if source.name == "src" and (source.parent / "pyproject.toml").is_file() else None
-
-
-def user_home() -> Path:
-    try:
-        return Path.home()
-    except RuntimeError:
-        return NO_HOME
+    if source.name == "src" and (source.parent / "pyproject.toml").is_file():
+        return source.parent
+    return None
 
 
 def _chosen(env: Mapping[str, str]) -> Path | None:
@@ -32,7 +24,9 @@ def _chosen(env: Mapping[str, str]) -> Path | None:
     try:
         return Path(name).expanduser().absolute()
     except RuntimeError:
-        raise ConfigError(f"OPENPRISM_HOME is {name}, but that home folder is unknown. Give the full path.") from None
+        raise ConfigError(
+            f"OPENPRISM_HOME is {name}, but that home folder is unknown.", hint="Give the full path."
+        ) from None
 
 
 def _usual(find: Callable[..., Path]) -> Path:
@@ -58,8 +52,9 @@ def history_file(env: Mapping[str, str]) -> Path:
 
 
 def cache_folder(env: Mapping[str, str]) -> Path:
-    chosen = _chosen(env)
-    return chosen / "cache" if chosen else _usual(platformdirs.user_cache_path)
+    if chosen := _chosen(env):
+        return chosen / "cache"
+    return _usual(platformdirs.user_cache_path)
 
 
 def read_text(path: Path) -> str:
@@ -67,6 +62,8 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise ConfigError(f"{path} is not UTF-8 text.", hint="Save it as UTF-8.") from None
     except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+        raise ConfigError(
+            f"Cannot read {path}: {error.strerror}.", hint="Check the path and its permissions."
+        ) from None

@@ -1,15 +1,20 @@
-"""Every provider's address, key variables and habits. Adding a provider is adding a row."""
+"""Every provider's address, key variables and API differences. Adding a provider is adding a row."""
 
-from typing import Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 from urllib.parse import urlsplit
 
 Thinking = Literal["reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs"]
 
 
-class ProviderProfile(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ProviderProfile:
+    """A known provider's address and key variables, and how its API differs from others."""
+
     name: str
     base_url: str = ""
     key_variables: tuple[str, ...] = ()
+    _: KW_ONLY
     catalogue: str | None = None
     """Its id on models.dev, where that is not `name`."""
     hosts: tuple[str, ...] = ()
@@ -89,7 +94,7 @@ TABLE = (
         busy_codes=_codes(1000, 1001, 1002, 1024, 1033, 1039),
     ),
     ProviderProfile(
-        "together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), "togetherai", hosts=("together.xyz",)
+        "together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), catalogue="togetherai", hosts=("together.xyz",)
     ),
     ProviderProfile("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
     ProviderProfile("azure", hosts=("openai.azure.com",), cap="max_completion_tokens", responses=True),
@@ -106,7 +111,9 @@ def profile_of(name: str, base_url: str) -> ProviderProfile:
     """By host where we know the host, and otherwise by the name that the user gave."""
     host = f".{urlsplit(base_url).hostname}"
     for row in TABLE:
-        own = urlsplit(row.base_url).hostname if row.key_variables else None
-        if any(host.endswith(f".{known}") for known in filter(None, (own, *row.hosts))):
+        known = list(row.hosts)
+        if row.key_variables:  # The others' usual host is localhost, which says nothing.
+            known.append(str(urlsplit(row.base_url).hostname))
+        if any(host.endswith(f".{ending}") for ending in known):
             return row
     return BY_NAME.get(name.lower(), GENERIC)

@@ -13,8 +13,10 @@ from openprism.config.provider_table import TABLE, ProviderProfile
 from openprism.errors import ConfigError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Provider:
+    """One configured API, with its address, key and declared models."""
+
     name: str
     base_url: str = field(repr=False)
     profile: ProviderProfile
@@ -31,8 +33,13 @@ class Provider:
     """Bare model ids get their maker's prefix, as OpenRouter needs."""
     ambient: bool = False
     """Its key is merely in the environment: the user did not set it up for OpenPrism."""
-    problem: str | None = None
+    error: ConfigError | None = None
     """Why it cannot be called. Only a run that needs it fails."""
+
+    @property
+    def problem(self) -> str | None:
+        """The text of `error`."""
+        return str(self.error) if self.error else None
 
     @property
     def address(self) -> str:
@@ -53,7 +60,9 @@ class Provider:
 def url_passwords(url: str) -> list[Password]:
     """As written, and as sent."""
     found = re.match(r"(?:\w+://)?[^/:]*:([^/]+)@", url)
-    return [Password(found[1]), Password(unquote(found[1]))] if found else []
+    if not found:
+        return []
+    return [Password(found[1]), Password(unquote(found[1]))]
 
 
 def clean_url(url: str, where: str, *, versioned: bool = False) -> str:
@@ -76,9 +85,10 @@ def clean_url(url: str, where: str, *, versioned: bool = False) -> str:
     return parts._replace(path=path, fragment="").geturl()
 
 
-def key_problem(key: str | None, where: str) -> str | None:
+def key_error(key: str | None, where: str) -> ConfigError | None:
     if key and not (key.isascii() and key.isprintable()):
-        return f"The key in {where} holds a character that no key has, such as a curly quote. Paste it again."
+        cause = f"The key in {where} holds a character that no key has, such as a curly quote."
+        return ConfigError(cause, hint="Paste it again.")
     return None
 
 
@@ -96,10 +106,18 @@ def url_from_env(row: ProviderProfile, env: Environment, key: str | None) -> str
 def providers_from_env(env: Environment) -> Iterator[Provider]:
     for row in TABLE:
         if variable := key_from_env(row, env):
-            url, problem = row.base_url, key_problem(env[variable], variable)
+            url, problem = row.base_url, key_error(env[variable], variable)
             try:
                 url = url_from_env(row, env, env[variable])
             except ConfigError as error:
-                problem = str(error)
+                problem = error
             ambient = variable not in env.own and row.name != "alibaba"
-            yield Provider(row.name, url, row, variable, env[variable], ambient=ambient, problem=problem)
+            yield Provider(
+                name=row.name,
+                base_url=url,
+                profile=row,
+                origin=variable,
+                api_key=env[variable],
+                ambient=ambient,
+                error=problem,
+            )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -10,8 +11,8 @@ from typing_extensions import TypedDict
 
 from openprism.config.environment import Environment
 from openprism.config.paths import read_text
-from openprism.config.provider_table import BY_NAME, profile_of
-from openprism.config.providers import Provider, clean_url, key_from_env, key_problem, url_from_env
+from openprism.config.provider_table import BY_NAME, ProviderProfile, profile_of
+from openprism.config.providers import Provider, clean_url, key_error, key_from_env, url_from_env
 from openprism.core.families import declared_family
 from openprism.errors import ConfigError
 
@@ -52,7 +53,7 @@ def read_providers(path: Path, env: Environment) -> Iterator[Provider]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found:
-                raise ConfigError(f'{path} has "{key}" twice. Keep one.')
+                raise ConfigError(f'{path} has "{key}" twice.', hint="Keep one.")
             if not key.startswith("_"):
                 found[key] = value
         return found
@@ -61,8 +62,9 @@ def read_providers(path: Path, env: Environment) -> Iterator[Provider]:
         entries = json.loads(read_text(path).strip(" ").rstrip() or "{}", object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         raise ConfigError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). "
-            'JSON takes straight double quotes and no trailing commas; for a comment, use a key that starts with "_".'
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}).",
+            hint="JSON takes straight double quotes and no trailing commas; "
+            'for a comment, use a key that starts with "_".',
         ) from None
     if not isinstance(entries, dict):
         raise ConfigError(
@@ -75,54 +77,77 @@ def read_providers(path: Path, env: Environment) -> Iterator[Provider]:
 def provider_from(name: str, raw: object, origin: str, env: Environment, *, versioned: bool = False) -> Provider:
     where = f'{origin}, provider "{name}"'
     if not name or "/" in name or "," in name or name.lower() == "claude-code":
-        raise ConfigError(f"{where}: a name cannot be empty or claude-code, or hold a slash or a comma. Rename it.")
+        raise ConfigError(
+            f"{where}: a name cannot be empty or claude-code, or hold a slash or a comma.", hint="Rename it."
+        )
     entry = _validated(raw, where)
     key, problem = entry.get("api_key") or None, None
     known = BY_NAME.get(name.lower())
     if "base_url" in entry:
         url = clean_url(entry["base_url"], f"{where}: base_url")
     elif known and known.base_url:
-        usual = [f"env:{variable}" for variable in (key_from_env(known, env), *known.key_variables) if variable]
-        key = key or next(iter(usual), None)
-        variable = _variable_in(key or "").upper()
-        url = url_from_env(known, env, env.get(variable)) if variable in known.key_variables else known.base_url
+        key = key or _usual_key(known, env)
+        url = _usual_url(known, key, env)
     else:
         raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
     profile = profile_of(name, url)
-    profile = profile._replace(wire=entry.get("api", profile.wire))
+    profile = replace(profile, wire=entry.get("api", profile.wire))
     url = clean_url(url, where, versioned=versioned or profile.wire == "anthropic")
     if key and key[:4].lower() == "env:":
         variable = _variable_in(key)
         key, origin = env.get(variable) or env.get(variable.upper()), variable
         if not key:
-            problem = (
-                f'The provider "{name}" takes its key from {variable}, which is not set. Set it, or put it in .env.'
+            problem = ConfigError(
+                f'The provider "{name}" takes its key from {variable}, which is not set.',
+                hint="Set it, or put it in .env.",
             )
 
-    facts: dict[str, dict[str, Any]] = {
-        model: {"family": family} for model, family in entry.get("families", {}).items()
-    }
-    for model in entry.get("models", ()):
-        facts.setdefault(model["id"], {}).update((fact, value) for fact, value in model.items() if fact != "id")
-    for declared in facts.values():
-        if family := declared.pop("family", None):
-            declared["family"] = declared_family(family)
     return Provider(
-        name,
-        url,
-        profile,
-        origin,
-        key,
-        models=tuple(model["id"] for model in entry["models"]) if entry.get("models") else None,
-        facts=facts,
+        name=name,
+        base_url=url,
+        profile=profile,
+        origin=origin,
+        api_key=key,
+        models=tuple(model["id"] for model in entry.get("models", ())) or None,
+        facts=_declared_facts(entry),
         max_concurrent=entry.get("max_concurrent"),
         free=entry.get("free", False),
-        problem=problem or key_problem(key, origin),
+        error=problem or key_error(key, origin),
     )
 
 
+def _usual_key(known: ProviderProfile, env: Environment) -> str | None:
+    """A reference to the provider's key variable: the one that is set, or else the first."""
+    if not known.key_variables:
+        return None
+    return f"env:{key_from_env(known, env) or known.key_variables[0]}"
+
+
+def _usual_url(known: ProviderProfile, key: str | None, env: Environment) -> str:
+    variable = _variable_in(key or "").upper()
+    if variable in known.key_variables:
+        return url_from_env(known, env, env.get(variable))
+    return known.base_url
+
+
+def _declared_facts(entry: _Entry) -> dict[str, dict[str, Any]]:
+    facts: dict[str, dict[str, Any]] = {}
+    for model_id, family in entry.get("families", {}).items():
+        facts[model_id] = {"family": family}
+    for model in entry.get("models", ()):
+        declared = facts.setdefault(model["id"], {})
+        declared.update(model)
+        del declared["id"]
+    for declared in facts.values():
+        if given := declared.pop("family", None):
+            declared["family"] = declared_family(given)
+    return facts
+
+
 def _variable_in(key: str) -> str:
-    return key[4:].strip() if key[:4].lower() == "env:" else ""
+    if key[:4].lower() == "env:":
+        return key[4:].strip()
+    return ""
 
 
 def _validated(raw: object, where: str) -> _Entry:
@@ -136,7 +161,9 @@ def _validated(raw: object, where: str) -> _Entry:
         field = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
             keys = ENTRY_KEYS if len(problem["loc"]) == 1 else _ModelEntry.__annotations__
-            raise ConfigError(f'{where}: "{field}" is not a setting. The settings are {", ".join(keys)}.') from None
+            raise ConfigError(
+                f'{where}: "{field}" is not a setting.', hint=f"The settings are {', '.join(keys)}."
+            ) from None
         raise ConfigError(f"{where}: {field or 'the entry'} is not valid. {problem['msg']}.") from None
 
 

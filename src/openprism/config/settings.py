@@ -22,6 +22,8 @@ def _one_of(choices: Callable[[], Collection[str]]) -> AfterValidator:
 
 
 class Settings(BaseSettings):
+    """One field for each `OPENPRISM_*` variable."""
+
     model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, validate_default=False)
 
     backend: Annotated[str, _one_of(panel_backends)] | None = None
@@ -70,6 +72,6 @@ def read_settings(env: Mapping[str, str], origins: Mapping[str, str]) -> Setting
         problem = error.errors()[0]
         name = f"{PREFIX}{problem['loc'][0]}".upper()
         raise ConfigError(
-            f"{name}={problem['input']} in {origins.get(name, 'the environment')} is not valid. "
-            f"{problem['msg'].removeprefix('Value error, ')}."
+            f"{name}={problem['input']} in {origins.get(name, 'the environment')} is not valid.",
+            hint=f"{problem['msg'].removeprefix('Value error, ')}.",
         ) from None

@@ -47,10 +47,18 @@ class Section(BaseModel):
         yield from (((*at, key), value) for key, value in (self.model_extra or {}).items())
         for name in type(self).model_fields:
             value = getattr(self, name)
-            inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else None
-            for place, item in [((), value)] if inner is None else (((key,), item) for key, item in inner):
+            for place, item in _children(value):
                 if isinstance(item, Section):
                     yield from item.unknown_keys((*at, name, *place))
+
+
+def _children(value: Any) -> list[tuple[Location, Any]]:
+    """The items of a mapping or a list, each with its place in it. Any other value stands for itself."""
+    if isinstance(value, dict):
+        return [((key,), item) for key, item in value.items()]
+    if isinstance(value, list):
+        return [((index,), item) for index, item in enumerate(value)]
+    return [((), value)]
 
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -58,6 +66,8 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A parsed YAML file that knows the line of each value."""
+
     path: Path
     data: Any = field(repr=False)
     """Mappings, lists, None and strings: the section that reads a value decides its type."""
@@ -65,17 +75,22 @@ class Document:
 
     def where(self, at: Location) -> str:
         place = tuple(map(_key, at))
-        line = next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1)
+        while place and place not in self.lines:
+            place = place[:-1]
+        line = self.lines[place] if place else 1
         return f"{self.path}, line {line}"
 
     def read(self, section: type[SectionT], data: Any, at: Location = ()) -> SectionT:
+        if data is None:
+            data = {}
         try:
-            return section.model_validate({} if data is None else data)
+            return section.model_validate(data)
         except ValidationError as error:
             problem = error.errors()[0]
             place = (*at, *problem["loc"])
-            wrong_shape = problem["type"] in ("model_type", "dict_type")
-            message = "it should be a mapping of keys to values" if wrong_shape else problem["msg"]
+            message = problem["msg"]
+            if problem["type"] in ("model_type", "dict_type"):
+                message = "it should be a mapping of keys to values"
             name = ".".join(map(str, place)) or "the file"
             raise ConfigError(f"{self.where(place)}: {name}: {message.removeprefix('Value error, ')}.") from None
 
@@ -111,61 +126,86 @@ class _Variables:
         if value is None:
             line = match.string.count("\n", 0, match.start()) + 1
             raise ConfigError(
-                f"{self._path}, line {line}: {name} is not set. Set it or put it in .env. "
-                f"Or write ${{{name}:default}} for a default, or $${{{name}}} for that very text."
+                f"{self._path}, line {line}: {name} is not set.",
+                hint=f"Set it or put it in .env. "
+                f"Or write ${{{name}:default}} for a default, or $${{{name}}} for that very text.",
             )
         return value
 
 
-def read_document(path: Path, env: Mapping[str, str]) -> Document:
-    lines: dict[tuple[str, ...], int] = {}
-    variables = _Variables(path, env)
-    built = itertools.count()
-    flattened: set[int] = set()
+class _Builder:
+    """Turns YAML nodes into plain values, noting the line of each."""
 
-    def build(node: yaml.Node, at: tuple[str, ...]) -> Any:
-        lines.setdefault(at, node.start_mark.line + 1)
-        if next(built) > _MOST_NODES:
-            raise ConfigError(f"{path} expands to more than {_MOST_NODES:,} values. Use fewer aliases.")
+    def __init__(self, path: Path, variables: _Variables) -> None:
+        self._path = path
+        self._variables = variables
+        self._built = itertools.count()
+        self._flattened: set[int] = set()
+        self.lines: dict[tuple[str, ...], int] = {}
+
+    def build(self, node: yaml.Node, at: tuple[str, ...]) -> Any:
+        self.lines.setdefault(at, node.start_mark.line + 1)
+        if next(self._built) > _MOST_NODES:
+            raise ConfigError(f"{self._path} expands to more than {_MOST_NODES:,} values.", hint="Use fewer aliases.")
         if isinstance(node, yaml.SequenceNode):
-            return [build(item, (*at, str(index))) for index, item in enumerate(node.value)]
+            return [self.build(item, (*at, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            return dict(pairs(node, at))
+            return self._mapping(node, at)
         # Scalars stay text, so that a model named 4.10 or a token of 0123 is not changed.
-        text = variables.expanded(node.value)
-        return None if node.tag.endswith(":null") or (node.value and not text) else text
+        text = self._variables.expanded(node.value)
+        if node.tag.endswith(":null") or (node.value and not text):
+            return None
+        return text
 
-    def pairs(node: yaml.MappingNode, at: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-        if id(node) not in flattened:  # Once merged, a block rightly holds the keys that it overrides twice.
-            flattened.add(id(node))
-            seen = set()
-            for key, value in node.value:
-                where = f"{path}, line {key.start_mark.line + 1}"
-                if not isinstance(key, yaml.ScalarNode):
-                    raise ConfigError(f"{where}: a key must be plain text. Put quotes round text that starts with {{.")
-                if key.value in seen:
-                    raise ConfigError(f'{where}: "{variables.expanded(key.value)}" is given twice here. Keep one.')
-                if key.value == "<<":
-                    build(value, (*at, "<<"))  # Counted before it is copied in.
-                else:
-                    seen.add(key.value)
+    def _mapping(self, node: yaml.MappingNode, at: tuple[str, ...]) -> dict[str, Any]:
+        if id(node) not in self._flattened:  # Once merged, a block rightly holds the keys that it overrides twice.
+            self._flattened.add(id(node))
+            self._check_keys(node, at)
             yaml.constructor.SafeConstructor().flatten_mapping(node)
+        mapping = {}
         for key, value in node.value:
-            name = variables.expanded(key.value)
-            lines[*at, _key(name)] = key.start_mark.line + 1
-            yield name, build(value, (*at, _key(name)))
+            name = self._variables.expanded(key.value)
+            place = (*at, _key(name))
+            self.lines[place] = key.start_mark.line + 1
+            mapping[name] = self.build(value, place)
+        return mapping
 
+    def _check_keys(self, node: yaml.MappingNode, at: tuple[str, ...]) -> None:
+        seen = set()
+        for key, value in node.value:
+            where = f"{self._path}, line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(
+                    f"{where}: a key must be plain text.", hint="Put quotes round text that starts with {."
+                )
+            if key.value in seen:
+                raise ConfigError(
+                    f'{where}: "{self._variables.expanded(key.value)}" is given twice here.', hint="Keep one."
+                )
+            if key.value == "<<":
+                self.build(value, (*at, "<<"))  # Counted before it is copied in.
+            else:
+                seen.add(key.value)
+
+
+def read_document(path: Path, env: Mapping[str, str]) -> Document:
+    variables = _Variables(path, env)
+    builder = _Builder(path, variables)
     try:
         # Text pasted from a web page has no-break spaces, which YAML takes for letters.
         root = yaml.compose(variables.hidden(read_text(path).replace("\xa0", " ")), yaml.SafeLoader)
-        return Document(path, None if root is None else build(root, ()), lines)
+        if root is None:
+            return Document(path, None, {})
+        return Document(path, builder.build(root, ()), builder.lines)
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, (error.context, error.problem)))
         raise ConfigError(
-            f"{path}, line {line}: not valid YAML ({problem}). "
-            "Indent with spaces, and put straight quotes round a value that holds : or starts with a symbol."
+            f"{path}, line {line}: not valid YAML ({problem}).",
+            hint="Indent with spaces, and put straight quotes round a value that holds : or starts with a symbol.",
         ) from None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise ConfigError(f"{path} is not valid YAML. Remove control characters and aliases to themselves.") from None
+        raise ConfigError(
+            f"{path} is not valid YAML.", hint="Remove control characters and aliases to themselves."
+        ) from None

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from openprism.config.config_file import ConfigFile
 from openprism.config.environment import Environment
-from openprism.config.preset_files import PresetEntry, SkillEntry
+from openprism.config.openfusion.config_file import ConfigFile
+from openprism.config.openfusion.plugins import with_plugin
+from openprism.config.openfusion.preset_files import PresetEntry, SkillEntry
+from openprism.config.openfusion.unsupported_keys import advice_for
 from openprism.config.providers import Provider
 from openprism.config.providers_file import ENTRY_KEYS, provider_from
 from openprism.config.yaml_document import Document, Location, Section, read_document
@@ -17,34 +19,18 @@ from openprism.core.presets import Preset
 from openprism.core.triggers import CATEGORIES, names
 from openprism.errors import ConfigError
 
-_ROUTER = "Use skills with triggers, and the model `auto`."
-_SECOND_JUDGE = "There is one judge: give its seat your strongest model."
-_PRIORITY = "Set the skill's own `priority`."
-_INSTEAD = {
-    "dag": "Ask the steps in turn with `openprism -c`, or let your agent plan them.",
-    "router": _ROUTER,
-    "classifier_url": _ROUTER,
-    "classifier_model": _ROUTER,
-    "classifier_timeout": _ROUTER,
-    "guardrails": "Nothing is filtered: put a filtering proxy in front if you need one.",
-    "logging": "In place of the CSV hook, set `server.store_text: true` and read `openprism runs --json`.",
-    "moa_second_provider": _SECOND_JUDGE,
-    "moa_second_model": _SECOND_JUDGE,
-    "queries": "The question itself is the one query.",
-    "custom_endpoint": "For your own search service, set SEARXNG_URL and `backend: searxng`.",
-    "priority_boost": _PRIORITY,
-    "priority_lower": _PRIORITY,
-}
-
 
 class YamlFiles:
+    """What `config.yaml`, the presets and the skills hold, and what was wrong with them."""
+
     def __init__(self, folder: Path, config_path: Path | None, env: Environment) -> None:
         self._env = env
         self._folder = folder
         self.providers: list[Provider] = []
         self.presets: dict[str, Preset] = {}
         self.warnings: list[str] = []
-        self.broken: list[str] = []
+        self.errors: list[ConfigError] = []
+        """One for each preset or skill that was not loaded."""
         self.read: list[Path] = []
         self.file = self._read_config(config_path) if config_path else ConfigFile()
         self.preset_folder = folder / os.path.expanduser(self.file.presets.dir)  # noqa: PTH111 - never raises
@@ -59,6 +45,11 @@ class YamlFiles:
             else:
                 self.warnings.append(f"{path} was not loaded. Name it {path.stem}.skill.yaml if it is a skill.")
 
+    @property
+    def broken(self) -> list[str]:
+        """`errors`, as warnings."""
+        return [f"{error} It was not loaded." for error in self.errors]
+
     def _document(self, path: Path) -> Document:
         self.read.append(path)
         return read_document(path, self._env)
@@ -69,13 +60,8 @@ class YamlFiles:
         for name, entry in file.providers.items():
             own = {key: value for key, value in (entry.model_extra or {}).items() if key in ENTRY_KEYS}
             provider = provider_from(name, own, document.where(("providers", name)), self._env, versioned=True)
-            plugin = entry.plugin.lower()
-            self.providers.append(
-                replace(
-                    provider, temperature=0.3 if plugin == "deepseek" else None, vendor_prefixes=plugin == "openrouter"
-                )
-            )
-        self._warn(document, file, (), lambda at: at[0] == "providers" and len(at) == 3 and at[2] in ENTRY_KEYS)
+            self.providers.append(with_plugin(provider, entry.plugin))
+        self._warn(document, file, ())
         for name, item in file.presets.items.items():
             at = ("presets", "items", name)
             named = item | {"name": name} if isinstance(item, dict) else item
@@ -121,22 +107,30 @@ class YamlFiles:
         try:
             preset = load()
             if preset.name in self.presets or preset.name == "auto":
-                raise ConfigError(f'{where}: the name "{preset.name}" is taken. Rename it.')
+                raise ConfigError(f'{where}: the name "{preset.name}" is taken.', hint="Rename it.")
             self.presets[preset.name] = preset
         except ConfigError as error:
-            self.broken.append(f"{error} It was not loaded.")
+            self.errors.append(error)
 
-    def _warn(
-        self, document: Document, section: Section, at: Location, known: Callable[[Location], bool] | None = None
-    ) -> None:
+    def _warn(self, document: Document, section: Section, at: Location) -> None:
         for place, _ in section.unknown_keys(at):
-            if not (known and known(place)) and not str(place[-1]).startswith(("_", "x_")):
-                instead = _INSTEAD.get(str(place[-1]), "Check its spelling, or remove it.")
-                name = ".".join(map(str, place))
-                self.warnings.append(f"{document.where(place)}: {name} is not supported and has no effect. {instead}")
+            key = str(place[-1])
+            if key.startswith(("_", "x_")) or _is_provider_setting(place):
+                continue
+            name = ".".join(map(str, place))
+            self.warnings.append(
+                f"{document.where(place)}: {name} is not supported and has no effect. {advice_for(key)}"
+            )
+
+
+def _is_provider_setting(at: Location) -> bool:
+    """`provider_from` reads these, so the YAML section does not know them."""
+    return len(at) == 3 and at[0] == "providers" and at[2] in ENTRY_KEYS
 
 
 def _listed(folder: Path) -> Iterable[Path]:
-    found = folder.glob("*") if folder.is_dir() else ()
+    if not folder.is_dir():
+        return []
+    found = folder.glob("*")
     # Editors and macOS leave hidden files with the same endings.
     return sorted(path for path in found if path.suffix.lower() in (".yaml", ".yml") and path.name[0] != ".")

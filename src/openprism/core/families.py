@@ -134,4 +134,6 @@ def grade(panel: Sequence[Reply], floor: int) -> tuple[Grade, tuple[str, ...]]:
     families = distinct(reply.family for reply in panel if reply.ok)
     if len(families) < floor:
         return "stop", families
-    return "full" if all(reply.ok for reply in panel) else "degraded", families
+    if all(reply.ok for reply in panel):
+        return "full", families
+    return "degraded", families

@@ -9,7 +9,7 @@ from openprism.core.backend import Model
 from openprism.core.families import MAKERS, ROUTER, UNKNOWN, words
 
 PRICE_CEILING = 60.0
-"""USD per million output tokens. A dearer model is seated only by name."""
+"""USD per million output tokens. A more expensive model is seated only by name."""
 _RECENT_SECONDS = 120 * 86400
 _LESSER = frozenset({"mini", "nano", "lite", "turbo", "fast", "highspeed", "tiny", "small", "free", "distill"})
 _TOP_TIER = frozenset({"opus", "pro", "max", "large", "ultra"})
@@ -64,7 +64,7 @@ def _best_of(models: Sequence[Model], coding: bool) -> Model:
     models = [model for model in models if _LESSER.isdisjoint(words(model.id))] or models
     if any(model.score for model in models):
         return max(models, key=strength)
-    # Newest alone picks the cheap tier and dearest alone picks relics, so take the dearest of the recent.
+    # Date alone picks the cheap tier and price alone picks old models, so take the most expensive recent one.
     newest = max(model.released or 0 for model in models)
     models = [model for model in models if (model.released or 0) >= newest - _RECENT_SECONDS]
     if coding:
@@ -83,10 +83,8 @@ def _strength_of_id(model_id: str) -> tuple[float, ...]:
     named = words(name)
     version = re.search(r"(?<![\d.])(\d)(?:[.-](\d{1,2}))?(?![\db])", name)
     billions = re.search(r"(?<![a\d.])(\d+(?:\.\d+)?)b\b", name)
-    return (
-        _LOW_TIER.isdisjoint(named),
-        int(version[1]) if version else 0,
-        not _TOP_TIER.isdisjoint(named),
-        int(version[2] or 0) if version else 0,
-        float(billions[1]) if billions else float("inf"),
-    )
+    major = minor = 0
+    if version:
+        major, minor = int(version[1]), int(version[2] or 0)
+    size = float(billions[1]) if billions else float("inf")
+    return _LOW_TIER.isdisjoint(named), major, not _TOP_TIER.isdisjoint(named), minor, size

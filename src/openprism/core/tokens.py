@@ -34,8 +34,8 @@ def most_tokens(messages: Iterable[Message], tools: Iterable[ToolSpec] = ()) -> 
         total += 2 * _PER_MESSAGE + _PER_IMAGE_AT_MOST * len(message.images)
         for text in _texts(message):
             data = text.encode()
-            dear = len(data.translate(None, _CHEAP))
-            total += dear + (len(data) - dear) // 3
+            costly = len(data.translate(None, _CHEAP))
+            total += costly + (len(data) - costly) // 3
     return total
 
 

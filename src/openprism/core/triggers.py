@@ -55,9 +55,12 @@ _QUICK = Preset(
 @cache
 def _pattern(phrases: str) -> re.Pattern[str]:
     def bounded(phrase: str) -> str:
-        before = f"(?<!{_IN_A_WORD})" * phrase[0].islower()
-        after = f"(?!{_IN_A_WORD})" * phrase[-1].islower()
-        return before + re.escape(phrase).replace("_", r"\s+") + after
+        pattern = re.escape(phrase).replace("_", r"\s+")
+        if phrase[0].islower():
+            pattern = f"(?<!{_IN_A_WORD}){pattern}"
+        if phrase[-1].islower():
+            pattern = f"{pattern}(?!{_IN_A_WORD})"
+        return pattern
 
     return re.compile("|".join(map(bounded, phrases.split())) or "(?!)")
 
@@ -95,7 +98,9 @@ class _Traits:
         text = self._text
         found = {name for name, (two, one) in _CATEGORIES.items() if _found(one, text) or _found(two, text, 2)}
         # Skills written before `review` was assigned expect such a request to count as general too.
-        return found if found - {"review"} else found | {"general"}
+        if found <= {"review"}:
+            found.add("general")
+        return found
 
     @cached_property
     def thoughtful(self) -> bool:
@@ -117,7 +122,9 @@ class _Traits:
 
 def names(wanted: str, categories: Iterable[str]) -> bool:
     """Whether a trigger's category, which may end in `*`, names any of these."""
-    return any(name.startswith(wanted[:-1]) if wanted.endswith("*") else name == wanted for name in categories)
+    if wanted.endswith("*"):
+        return any(name.startswith(wanted[:-1]) for name in categories)
+    return wanted in categories
 
 
 def _as_skill(preset: Preset) -> Preset:
@@ -126,7 +133,9 @@ def _as_skill(preset: Preset) -> Preset:
         return preset
     described = tuple(name for name, phrases in _DESCRIBED.items() if _found(phrases, preset.description.lower()))
     trigger = Trigger(described, min_tokens=50 if described else 100)
-    return replace(preset, triggers=(trigger,), mode="direct" if len(preset.panel) == 1 else preset.mode)
+    if len(preset.panel) == 1:
+        preset = replace(preset, mode="direct")
+    return replace(preset, triggers=(trigger,))
 
 
 def choose_skill(
@@ -140,4 +149,6 @@ def choose_skill(
     matching = [skill for skill in matching if skill.judged or skill.mode == "direct" or not has_tools]
     if matching:
         return max(matching, key=lambda skill: (skill.priority, skill.origin == "skill"))
-    return own.get("budget") or (_QUICK if traits.meet(_QUICK.triggers[0]) else None)
+    if "budget" in own:
+        return own["budget"]
+    return _QUICK if traits.meet(_QUICK.triggers[0]) else None

@@ -17,10 +17,14 @@ T = TypeVar("T")
 
 
 class Arguments(BaseModel):
+    """The base of each tool's arguments."""
+
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
 class PagedArguments(Arguments):
+    """The arguments of a tool whose result may take several pages."""
+
     page: int = Field(default=1, ge=0, description="Which part of a long result, from 1.")
 
 
@@ -38,6 +42,8 @@ def _schema(arguments: type[Arguments]) -> dict[str, Any]:
 
 
 class Function(Generic[ArgumentsT]):
+    """A tool that checks its arguments and then calls a Python function."""
+
     def __init__(
         self,
         name: str,
@@ -51,7 +57,8 @@ class Function(Generic[ArgumentsT]):
 
     async def run(self, arguments: Mapping[str, Any]) -> ToolResult:
         # Some models fill every optional argument with null or nothing.
-        given = {k: sendable(v) if isinstance(v, str) else v for k, v in arguments.items() if v not in (None, "")}
+        given = {name: value for name, value in arguments.items() if value not in (None, "")}
+        given |= {name: sendable(value) for name, value in given.items() if isinstance(value, str)}
         try:
             checked = self._arguments.model_validate(given)
         except ValidationError as error:
@@ -62,7 +69,7 @@ class Function(Generic[ArgumentsT]):
 
 
 def sendable(text: str) -> str:
-    """File names and JSON can hold lone surrogates, which providers refuse."""
+    """File names and JSON can hold lone surrogates, which providers reject."""
     return text.encode("utf-8", "replace").decode()
 
 
@@ -77,7 +84,9 @@ def paged(text: str, page: int) -> str:
     if page < pages:
         part = text[starts[page - 1] : starts[page]]
         return f"{part}\n[Page {page} of {pages}. Call again with page={page + 1} for more.]"
-    return text if pages == 1 else f"{text[starts[-1] :]}\n[Page {page} of {pages}.]"
+    if pages == 1:
+        return text
+    return f"{text[starts[-1] :]}\n[Page {page} of {pages}.]"
 
 
 async def off_loop(work: Callable[[], T]) -> T:

@@ -3,7 +3,6 @@
 import asyncio
 import bisect
 import importlib
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -16,6 +15,8 @@ from urllib.parse import urlsplit
 import anyio
 
 from openprism.base.http import is_loopback
+from openprism.base.patches import silence_mcp_client_logs
+from openprism.base.tasks import BackgroundTasks
 from openprism.core.presets import KnowledgeSpec
 from openprism.core.request import Source
 from openprism.core.tokens import text_tokens
@@ -28,25 +29,23 @@ if TYPE_CHECKING:
 _START_SECONDS = 60.0
 """Longer than a run waits, so that a server that installs itself on first use is there for the next run."""
 _LONGEST_ERROR = 300
-# With no handler at all, Python would print the SDK's tracebacks. The run's note says what went wrong.
-_QUIET = logging.NullHandler()
 
 
 class _Connection:
     """The SDK's client must be opened and closed by one task, and the run that opened it may end first."""
 
-    def __init__(self, spec: KnowledgeSpec, env: Mapping[str, str]) -> None:
+    def __init__(self, spec: KnowledgeSpec, env: Mapping[str, str], tasks: BackgroundTasks) -> None:
         self.client: Client | None = None
         self.schemas: dict[str, Mapping[str, Any]] = {}
         self.failure: BaseException | None = None
         self.settled = asyncio.Event()
         self._stop = asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold(spec, env))
+        self._task = tasks.add(self._hold(spec, env))
 
     @property
     def usable(self) -> bool:
-        return not (self._stop.is_set() or self.task.done())
+        return not (self._stop.is_set() or self._task.done())
 
     async def _hold(self, spec: KnowledgeSpec, env: Mapping[str, str]) -> None:
         try:
@@ -68,7 +67,8 @@ class _Connection:
     def close(self) -> None:
         """The SDK shields the ending of a child process from anyio's cancel, but not from asyncio's."""
         self._stop.set()
-        self._scope.deadline = anyio.current_time() + (1 if self.client else 0)
+        grace = 1 if self.client else 0
+        self._scope.deadline = anyio.current_time() + grace
 
 
 async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, str]) -> "Client":
@@ -77,8 +77,7 @@ async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, st
     from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
-    for name in ("mcp", "client"):
-        logging.getLogger(name).addHandler(_QUIET)
+    silence_mcp_client_logs()
     if spec.url:
         url = spec.url
         timeout = httpx2.Timeout(None, connect=15)
@@ -93,22 +92,22 @@ async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, st
 
 
 class Knowledge:
+    """The connections to MCP knowledge servers."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
         self._current: dict[object, _Connection] = {}
-        self._open: set[_Connection] = set()
+        self._tasks = BackgroundTasks()
 
     def source(self, spec: KnowledgeSpec) -> Source:
         # The rest of a command or a URL may hold a token.
         server = urlsplit(spec.url).hostname if spec.url else Path(spec.command[0]).name
-        return _Source(f"{spec.tool} ({server})", self, spec)
+        return _KnowledgeSource(f"{spec.tool} ({server})", self, spec)
 
     def _connection(self, spec: KnowledgeSpec) -> _Connection:
         key = spec.command, spec.url, spec.cwd
         if key not in self._current or not self._current[key].usable:
-            self._current[key] = connection = _Connection(spec, self._env)
-            self._open.add(connection)
-            connection.task.add_done_callback(lambda _: self._open.discard(connection))
+            self._current[key] = _Connection(spec, self._env, self._tasks)
         return self._current[key]
 
     async def ask(self, spec: KnowledgeSpec, question: str, *, again: bool = True) -> str:
@@ -117,32 +116,32 @@ class Knowledge:
         await connection.settled.wait()
         advice = "Check server_url." if spec.url else "Run its server_cmd yourself to see why."
         if connection.client is None:
-            raise OpenPrismError(f"it did not start as an MCP server ({_why(connection.failure)}). {advice}")
+            raise OpenPrismError(f"it did not start as an MCP server ({_why(connection.failure)}).", hint=advice)
         arguments = _arguments(connection.schemas.get(spec.tool, {}), sendable(question), spec.max_tokens)
         try:
             result = await connection.client.call_tool(spec.tool, arguments)
         except Exception as error:
             if await _alive(connection):
-                raise _refused(connection, spec, _why(error)) from None
+                raise _tool_error(connection, spec, _why(error)) from None
             connection.close()
             if kept and again:  # It went away between runs.
                 return await self.ask(spec, question, again=False)
-            raise OpenPrismError(f"the connection was lost ({_why(error)}). {advice}") from None
+            raise OpenPrismError(f"the connection was lost ({_why(error)}).", hint=advice) from None
         texts = (getattr(getattr(block, "resource", block), "text", "") for block in result.content)
         text = "\n\n".join(filter(None, texts)) or str(result.structured_content or "")
         if result.is_error:
-            raise _refused(connection, spec, _why(Exception(text)))
+            raise _tool_error(connection, spec, _why(Exception(text)))
         return _trimmed(sendable(text), spec.max_tokens)
 
     async def aclose(self) -> None:
-        for connection in self._open:
-            connection.close()
-        if self._open:
-            await asyncio.wait([connection.task for connection in self._open])
+        for connection in self._current.values():
+            if connection.usable:
+                connection.close()
+        await self._tasks.wait()
 
 
 @dataclass(frozen=True, slots=True)
-class _Source:
+class _KnowledgeSource:
     name: str
     knowledge: Knowledge
     spec: KnowledgeSpec
@@ -152,34 +151,46 @@ class _Source:
 
 
 async def _alive(connection: _Connection) -> bool:
-    """Other runs may be using the connection, so one refused call is no reason to end it."""
+    """Other runs may be using the connection, so one failed call is no reason to end it."""
     try:
         return connection.client is not None and bool(await connection.client.list_tools(cache_mode="bypass"))
     except Exception:
         return False
 
 
-def _refused(connection: _Connection, spec: KnowledgeSpec, why: str) -> OpenPrismError:
-    tools = "" if spec.tool in connection.schemas else f" Set tool_name to one of: {', '.join(connection.schemas)}."
-    return OpenPrismError(f"the tool failed ({why}).{tools}")
+def _tool_error(connection: _Connection, spec: KnowledgeSpec, why: str) -> OpenPrismError:
+    hint = None
+    if spec.tool not in connection.schemas:
+        hint = f"Set tool_name to one of: {', '.join(connection.schemas)}."
+    return OpenPrismError(f"the tool failed ({why}).", hint=hint)
 
 
 def _arguments(schema: Mapping[str, Any], question: str, max_tokens: int) -> dict[str, Any]:
     """OpenFusion's two arguments, as far as the tool declares them."""
     declared = schema.get("properties") or ("query", "max_tokens")
     required = [name for name in schema.get("required") or () if name != "max_tokens"]
-    name = required[0] if "query" not in declared and len(required) == 1 else "query"
-    return {name: question} | ({"max_tokens": max_tokens} if "max_tokens" in declared else {})
+    arguments: dict[str, Any] = {}
+    if "query" not in declared and len(required) == 1:
+        arguments[required[0]] = question
+    else:
+        arguments["query"] = question
+    if "max_tokens" in declared:
+        arguments["max_tokens"] = max_tokens
+    return arguments
 
 
 def _why(error: BaseException | None) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    text = "no reply in time" if error is None else str(error) or type(error).__name__
+    if error is None:
+        return "no reply in time"
+    text = str(error) or type(error).__name__
     return " ".join(re.sub(r"https?://\S+", "its URL", text).split())[:_LONGEST_ERROR].rstrip(".")
 
 
 def _trimmed(text: str, max_tokens: int) -> str:
     sizes = range(min(len(text), 4 * max_tokens + 3) + 1)
     fits = bisect.bisect_right(sizes, max_tokens, key=lambda size: text_tokens(text[:size])) - 1
-    return text if fits == len(text) else f"{text[:fits]}\n[Shortened to about {max_tokens:,} tokens.]"
+    if fits == len(text):
+        return text
+    return f"{text[:fits]}\n[Shortened to about {max_tokens:,} tokens.]"

@@ -17,6 +17,8 @@ from openprism.evidence.web.search import Searcher, SearchSource, search_tool
 
 
 class Toolbox:
+    """Makes each run's tools and evidence sources."""
+
     def __init__(self, config: Config, http: Http, guard: Guard | None = None) -> None:
         self._searcher = Searcher(config.env, http)
         self._pages = Pages(guard or Guard())
@@ -38,11 +40,16 @@ class Toolbox:
             tools.append(search_tool(self._searcher, links))
         if tools or searches or links.any_typed:
             tools.append(fetch_tool(self._pages, links))
-        return (*tools, *(folder_tools(folder, self._env, exclusions) if folder else ()))
+        if folder:
+            tools += folder_tools(folder, self._env, exclusions)
+        return tuple(tools)
 
     def sources(self, preset: Preset) -> tuple[Source, ...]:
-        search = [SearchSource(self._searcher, preset.search)] if preset.search else []
-        return (*search, *map(self._knowledge.source, preset.knowledge))
+        sources: list[Source] = []
+        if preset.search:
+            sources.append(SearchSource(self._searcher, preset.search))
+        sources += map(self._knowledge.source, preset.knowledge)
+        return tuple(sources)
 
     async def aclose(self) -> None:
         await self._searcher.aclose()

@@ -1,14 +1,14 @@
 """Presets that callers make. They hold seats only, and are kept as JSON, in which `${VAR}` is just text."""
 
 import json
-import secrets
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
 
+from openprism.base.files import write_atomically
+from openprism.config.openfusion.preset_files import PresetEntry, SeatEntry
 from openprism.config.paths import read_text
-from openprism.config.preset_files import PresetEntry, SeatEntry
 from openprism.core.presets import Preset, preset_key
 from openprism.errors import ConfigError
 from openprism.gateway.http_errors import HttpError
@@ -83,11 +83,8 @@ class ApiPresets:
         return {made.name: made for made in found}
 
     def _write(self, presets: dict[str, ApiPreset]) -> None:
-        draft = self._path.with_suffix(f".{secrets.token_hex(4)}.tmp")
+        text = json.dumps([made.stored() for made in presets.values()], indent=2)
         try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.touch(0o600)
-            draft.write_text(json.dumps([made.stored() for made in presets.values()], indent=2), encoding="utf-8")
-            draft.replace(self._path)
+            write_atomically(self._path, text.encode())
         except OSError as error:
             raise ConfigError(f"Cannot write {self._path}: {error.strerror}. Nothing was changed.") from None

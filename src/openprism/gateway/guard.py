@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from starlette.datastructures import Headers
 
 from openprism.backends.direct.exchange import VIA_HEADER
-from openprism.config.config_file import Server
+from openprism.config.openfusion.config_file import Server
 from openprism.core.messages import Message
 from openprism.engine.prompts import prompt
 from openprism.errors import ConfigError

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 
-from openprism.config.config_file import Rate
+from openprism.config.openfusion.config_file import Rate
 from openprism.gateway.http_errors import HttpError
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from openprism.config.config import Config
-from openprism.config.config_file import ConfigFile, Rate
+from openprism.config.openfusion.config_file import ConfigFile, Rate
 from openprism.core.presets import Preset, preset_key
 from openprism.core.request import Request
 from openprism.gateway.answers import Outcome

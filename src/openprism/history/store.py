@@ -41,9 +41,10 @@ class Store:
                 yield self._connection
         except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
             self.close()
-            passing = isinstance(error, sqlite3.OperationalError | OSError)
-            step = "Check the disk's space and the file's permissions" if passing else "Move it away to start a new one"
-            raise HistoryError(f"Cannot use the history in {self.path}: {error}. {step}.") from None
+            hint = "Move it away to start a new one."
+            if isinstance(error, sqlite3.OperationalError | OSError):
+                hint = "Check the disk's space and the file's permissions."
+            raise HistoryError(f"Cannot use the history in {self.path}: {error}.", hint=hint) from None
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -85,10 +86,12 @@ class Store:
             else:
                 rows = []
             if len(rows) > 1:
-                raise UsageError(f'More than one run starts with "{name}". Give more of its id; see `openprism runs`.')
+                raise UsageError(
+                    f'More than one run starts with "{name}".', hint="Give more of its id; see `openprism runs`."
+                )
             if not rows:
                 missing = "No run is saved" if name == "last" else f"No saved run has the id {name!r}"
-                raise UsageError(f"{missing}. See `openprism runs`.")
+                raise UsageError(f"{missing}.", hint="See `openprism runs`.")
             found: dict[str, Any] = json.loads(rows[0][0])
             return found
 
@@ -96,7 +99,9 @@ class Store:
         """The folder that the run was made in, and what was stored beside it."""
         with self._open() as db:
             row = db.execute("SELECT cwd, inputs FROM runs JOIN inputs USING (id) WHERE id = ?", (run_id,)).fetchone()
-            return (row[0], json.loads(row[1])) if row else ("", {})
+            if not row:
+                return "", {}
+            return row[0], json.loads(row[1])
 
     def last_runs(self, prefix: str) -> list[tuple[str, str]]:
         """Each folder that starts with `prefix`, with the id of its last run. The most recent is first."""
@@ -133,7 +138,7 @@ class Store:
             db.execute("VACUUM")
             if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise HistoryError(
-                    "Deleted, but another process is reading the history, so traces remain. Run it again."
+                    "Deleted, but another process is reading the history, so traces remain.", hint="Run it again."
                 )
             return deleted
 
@@ -162,7 +167,9 @@ def _with_copies(db: sqlite3.Connection, run_id: str) -> list[str]:
 def _prepared(db: sqlite3.Connection) -> sqlite3.Connection:
     version = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT:
-        raise HistoryError(f"The history has format {version}, from a newer OpenPrism. Upgrade this one to use it.")
+        raise HistoryError(
+            f"The history has format {version}, from a newer OpenPrism.", hint="Upgrade this one to use it."
+        )
     # In WAL mode this setting survives a killed process, and spares each write a wait for the disk.
     db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
     if version < FORMAT:

@@ -16,7 +16,7 @@ from mcp.server.mcpserver import Context
 from mcp_types import InputRequiredResult, ListRootsRequest
 from pydantic import BaseModel, ValidationError
 
-from openprism.config.paths import user_home
+from openprism.base.home import user_home
 
 _REPLY_SECONDS = 10
 _WITHOUT_BACK_CHANNEL = "2026-07-28"

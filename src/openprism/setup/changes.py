@@ -13,13 +13,15 @@ from openprism.errors import ConfigError
 from openprism.setup.editable import Editable, Keys, Unreadable, lookup, same
 from openprism.setup.entries import Entry, Wanted, fit_to_show, merged
 from openprism.setup.host_file import HostFile
-from openprism.setup.hosts import NAME, Host, RequestModel
+from openprism.setup.hosts import NAME, EntryShape, Host
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
+    """One edit to a host's config file, not yet written."""
+
     file: HostFile
-    shape: RequestModel
+    shape: EntryShape
     before: Editable
     after: Editable
     ours: Entry
@@ -31,20 +33,22 @@ class Change:
 
     def diff(self) -> str:
         """Of our entry alone, since the lines around it may hold other servers' keys."""
-        sides = []
-        for side in (self.before, self.after):
-            entry = lookup(side.data, self.shape.keys)
-            shown = fit_to_show(entry, self.ours, self.shape) if isinstance(entry, dict) else None
-            sides.append([] if shown is None else block(self.file, self.shape, shown).splitlines())
         name = str(self.file.path)
-        return "\n".join(difflib.unified_diff(sides[0], sides[1], name, name, lineterm=""))
+        lines = difflib.unified_diff(self._shown(self.before), self._shown(self.after), name, name, lineterm="")
+        return "\n".join(lines)
+
+    def _shown(self, text: Editable) -> list[str]:
+        entry = lookup(text.data, self.shape.keys)
+        if not isinstance(entry, dict):
+            return []
+        return block(self.file, self.shape, fit_to_show(entry, self.ours, self.shape)).splitlines()
 
 
-def block(file: HostFile, shape: RequestModel, entry: Entry) -> str:
+def block(file: HostFile, shape: EntryShape, entry: Entry) -> str:
     return file.syntax()("").put(shape.keys, entry).text.rstrip()
 
 
-def shapes_in(host: Host, text: Editable) -> list[RequestModel]:
+def shapes_in(host: Host, text: Editable) -> list[EntryShape]:
     return [shape for shape in host.shapes if lookup(text.data, shape.keys) is not None]
 
 
@@ -67,7 +71,7 @@ def additions(host: Host, wanted: Wanted) -> Iterator[Change]:
             for shape in shapes_in(host, before) or host.shapes[:1]:
                 old = _existing(host, shape, file, after)
                 after = _checked(file, after, shape.keys, merged(host, shape, wanted, old))
-            yield Change(file, shape, before, after, merged(host, shape, wanted, {}))
+            yield Change(file=file, shape=shape, before=before, after=after, ours=merged(host, shape, wanted, {}))
 
 
 def removals(host: Host, env: Mapping[str, str]) -> Iterator[Change]:
@@ -77,7 +81,7 @@ def removals(host: Host, env: Mapping[str, str]) -> Iterator[Change]:
         for shape in shapes:
             after = _restored(file, after, shape.keys) or _checked(file, after, shape.keys, None)
         if shapes:
-            yield Change(file, shapes[0], before, after, {})
+            yield Change(file=file, shape=shapes[0], before=before, after=after, ours={})
 
 
 def command_files(host: Host, env: Mapping[str, str]) -> Iterator[tuple[HostFile, str]]:
@@ -88,7 +92,7 @@ def command_files(host: Host, env: Mapping[str, str]) -> Iterator[tuple[HostFile
             yield HostFile.read(folder / source.name), source.read_text(encoding="utf-8")
 
 
-def _existing(host: Host, shape: RequestModel, file: HostFile, text: Editable) -> Entry:
+def _existing(host: Host, shape: EntryShape, file: HostFile, text: Editable) -> Entry:
     """Our entry as it is, if it is something that can be merged into."""
     kinds: dict[Keys, type] = {shape.keys[:depth]: dict for depth in range(1, len(shape.keys) + 1)}
     kinds[(*shape.keys, shape.env)] = dict
@@ -98,12 +102,14 @@ def _existing(host: Host, shape: RequestModel, file: HostFile, text: Editable) -
         if not isinstance(lookup(text.data, keys), kind | None):
             line = next((at for at, line in enumerate(text.text.split("\n"), 1) if keys[-1] in line), 1)
             should = "map names to values" if kind is dict else "be a list"
-            raise ConfigError(f"{file.path}, line {line}: `{'.'.join(keys)}` should {should}. Mend it, then try again.")
+            raise ConfigError(
+                f"{file.path}, line {line}: `{'.'.join(keys)}` should {should}.", hint="Fix it, then try again."
+            )
     entry: Entry = lookup(text.data, shape.keys) or {}
     if entry.keys() & {"url", "httpUrl", "serverUrl"}:
         raise ConfigError(
-            f"{file.path} already has a remote server named {NAME}. "
-            f"Rename it, or take it out with `openprism init --host {host.name} --remove`."
+            f"{file.path} already has a remote server named {NAME}.",
+            hint=f"Rename it, or take it out with `openprism init --host {host.name} --remove`.",
         )
     return entry
 
@@ -115,8 +121,8 @@ def _checked(file: HostFile, text: Editable, keys: Keys, entry: Entry | None) ->
         if same(lookup(edited.data, keys), entry) and same(_others(edited.data, keys), _others(text.data, keys)):
             return edited
     raise ConfigError(
-        f"{file.path} is laid out in a way that cannot be edited safely, so it was left alone. "
-        "Edit it yourself: --print gives the block."
+        f"{file.path} is laid out in a way that cannot be edited safely, so it was left alone.",
+        hint="Edit it yourself: --print gives the block.",
     )
 
 
@@ -124,7 +130,9 @@ def _updated(text: Editable, keys: Keys, new: Any) -> Editable:
     """Value by value, so that comments within the entry stay."""
     old = lookup(text.data, keys)
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return text if same(old, new) else text.put(keys, new)
+        if same(old, new):
+            return text
+        return text.put(keys, new)
     for key, value in new.items():
         text = _updated(text, (*keys, key), value)
     for key in old.keys() - new.keys():
@@ -146,7 +154,9 @@ def _restored(file: HostFile, text: Editable, keys: Keys) -> Editable | None:
     for backup in file.earlier():
         if lookup(backup.data, keys) is None:
             with suppress(Unreadable):
-                return backup if backup.put(keys, lookup(text.data, keys)).text == text.text else None
+                if backup.put(keys, lookup(text.data, keys)).text == text.text:
+                    return backup
+                return None
     return None
 
 

@@ -26,7 +26,9 @@ def installed(checkout: Path) -> None:
         HostFile(env_file, None).replace(paths.read_text(checkout / ".env.example"))
         print(f"Created {env_file}.")
     script = str(Path(sys.executable).with_name("openprism"))
-    command = "& '{}'".format(script.replace("'", "''")) if sys.platform == "win32" else shlex.quote(script)
+    command = shlex.quote(script)
+    if sys.platform == "win32":
+        command = "& '{}'".format(script.replace("'", "''"))
     print(
         "\nOpenPrism is installed. Next:\n"
         f"  1. Put a key in {paths.home(os.environ) / '.env'}, or sign in with `opencode auth login`.\n"

@@ -65,7 +65,7 @@ def _configuration(config: Config) -> list[Finding]:
             shown = "(set)" if name == "token" or "@" in value.partition("://")[2] else value
             findings.append(Finding("setting", "ok", f"{variable}={shown}, from {config.origins[variable]}"))
     broken = config.yaml.broken if config.yaml else []
-    findings += [failure("file", problem) for problem in broken]
+    findings += [failure("file", error) for error in (config.yaml.errors if config.yaml else ())]
     return findings + [Finding("file", "warn", warning) for warning in config.warnings if warning not in broken]
 
 

@@ -32,7 +32,9 @@ class Editable(Protocol):
 
 def lookup(data: Any, keys: Keys) -> Any:
     for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
+        if not isinstance(data, dict):
+            return None
+        data = data.get(key)
     return data
 
 

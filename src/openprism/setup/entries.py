@@ -11,7 +11,7 @@ from openprism.config.config import Config
 from openprism.config.env_file import present
 from openprism.config.paths import source_checkout
 from openprism.setup import variables
-from openprism.setup.hosts import Host, RequestModel
+from openprism.setup.hosts import EntryShape, Host
 from openprism.setup.launch_command import launches_pypi
 
 Entry = dict[str, Any]
@@ -26,13 +26,15 @@ _CHOICES = ("OPENPRISM_BACKEND", "OPENPRISM_JUDGE_BACKEND", "OPENPRISM_JUDGE_MOD
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
+    """What `init` was asked to put in our entry."""
+
     command: Sequence[str]
     settings: Mapping[str, str]
     """From the flags, by variable name."""
     config: Config
 
 
-def merged(host: Host, shape: RequestModel, wanted: Wanted, old: Entry) -> Entry:
+def merged(host: Host, shape: EntryShape, wanted: Wanted, old: Entry) -> Entry:
     """The launch and the flags replace what is there. All else only fills gaps, so the user's additions stay."""
     entry = dict(old)
     if shape.type:
@@ -42,19 +44,14 @@ def merged(host: Host, shape: RequestModel, wanted: Wanted, old: Entry) -> Entry
         command = have
     if shape.one_list:
         entry["command"] = command
-        entry.pop("args", None)  # It would make opencode refuse the whole file.
+        entry.pop("args", None)  # It would make opencode reject the whole file.
     else:
         entry |= {"command": command[0], "args": command[1:]}
     if shape.timeout and entry.get(shape.timeout) is None:
         entry[shape.timeout] = max(1800, math.ceil(3 * wanted.config.settings.panel_timeout)) * shape.per_second
 
     names = variables.forwarded(host, wanted.config)
-    gaps = {name: host.reference % name for name in names} if host.reference else {}
-    gaps |= variables.pinned(host, wanted.config)
-    if host.wait:
-        gaps[WAIT] = f"{wanted.config.settings.mcp_wait or host.wait:g}"
-    own = old.get(shape.env) or {}
-    if env := own | {name: value for name, value in gaps.items() if name not in own} | dict(wanted.settings):
+    if env := _variables(host, wanted, names, old.get(shape.env) or {}):
         entry[shape.env] = env
     if host.name_list:
         listed = old.get(host.name_list, [])
@@ -62,12 +59,29 @@ def merged(host: Host, shape: RequestModel, wanted: Wanted, old: Entry) -> Entry
     return entry
 
 
+def _variables(host: Host, wanted: Wanted, forwarded: Sequence[str], own: Entry) -> Entry:
+    """The entry's own variables, with gaps filled in, under those from the flags."""
+    defaults = {}
+    if host.reference:
+        defaults = {name: host.reference % name for name in forwarded}
+    defaults |= variables.pinned(host, wanted.config)
+    if host.wait:
+        defaults[WAIT] = f"{wanted.config.settings.mcp_wait or host.wait:g}"
+    gaps = {name: value for name, value in defaults.items() if name not in own}
+    return own | gaps | dict(wanted.settings)
+
+
 def command_of(entry: Entry) -> list[str]:
-    parts = (entry.get("command"), entry.get("args"))
-    return [str(word) for part in parts if part for word in (part if isinstance(part, list) else [part])]
+    words: list[str] = []
+    for part in (entry.get("command"), entry.get("args")):
+        if isinstance(part, list):
+            words += map(str, part)
+        elif part:
+            words.append(str(part))
+    return words
 
 
-def faults(host: Host, shape: RequestModel, entry: Entry, config: Config) -> Iterator[tuple[str, str]]:
+def faults(host: Host, shape: EntryShape, entry: Entry, config: Config) -> Iterator[tuple[str, str]]:
     """Each with its fix."""
     again = f"Run `openprism init --host {host.name} --write`."
     command = command_of(entry)
@@ -76,8 +90,10 @@ def faults(host: Host, shape: RequestModel, entry: Entry, config: Config) -> Ite
     elif not command:
         yield "it has no command", again
     elif not re.search(r"\$|\{\w+:", command[0]) and not shutil.which(command[0], path=config.real_env.get("PATH")):
-        hint = " (it comes with uv)" * (command[0] == "uvx")
-        yield f"the command {command[0]} does not exist{hint}", again
+        fault = f"the command {command[0]} does not exist"
+        if command[0] == "uvx":
+            fault += " (it comes with uv)"
+        yield fault, again
     if entry.get("enabled") is False or entry.get("disabled") is True:
         yield "it is switched off", f"Switch it on in {host.title}."
     limit, needed = entry.get(shape.timeout or ""), math.ceil(config.settings.panel_timeout) * shape.per_second
@@ -106,7 +122,7 @@ def reminders(host: Host, wanted: Wanted) -> Iterator[str]:
         yield f"The copy that uvx runs reads the settings in {config.home} only if OPENPRISM_HOME names that folder."
 
 
-def fit_to_show(entry: Entry, ours: Entry, shape: RequestModel) -> Entry:
+def fit_to_show(entry: Entry, ours: Entry, shape: EntryShape) -> Entry:
     """Any text that `init` would not write itself is hidden: users keep keys in env, arguments and headers."""
     known = {*_texts(ours), *variables.KNOWN, shape.type}
 
@@ -119,12 +135,18 @@ def fit_to_show(entry: Entry, ours: Entry, shape: RequestModel) -> Entry:
             return value
         text = str(value)
         reference = re.fullmatch(rf"\$?\{{?(env:)?{re.escape(key)}(:-)?\}}?", text)
-        return value if text in known or reference or (key in _LAUNCH and _HARMLESS.fullmatch(text)) else _HIDDEN
+        if text in known or reference or (key in _LAUNCH and _HARMLESS.fullmatch(text)):
+            return value
+        return _HIDDEN
 
     return {key: shown(value, key) for key, value in entry.items()}
 
 
 def _texts(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)]
-    return [value] if isinstance(value, str) else []
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in _texts(item)]
+    if isinstance(value, str):
+        return [value]
+    return []

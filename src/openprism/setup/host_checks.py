@@ -29,10 +29,11 @@ def host_findings(config: Config) -> list[Finding]:
 def file_findings(host: Host, file: HostFile, text: Editable, config: Config) -> Iterator[Finding]:
     for shape in shapes_in(host, text):
         entry = lookup(text.data, shape.keys)
-        found = list(faults(host, shape, entry if isinstance(entry, dict) else {}, config))
-        found = [(f"The entry in {file.path}: {fault}.", fix) for fault, fix in found]
-        for extra in sorted(text.extras.intersection(host.refuses)):
-            found.append((f"{file.path} has {extra}, which {host.title} does not accept.", "Take them out."))
+        if not isinstance(entry, dict):
+            entry = {}
+        found = [(f"The entry in {file.path}: {fault}.", fix) for fault, fix in faults(host, shape, entry, config)]
+        rejected = sorted(text.extras.intersection(host.rejects))
+        found += [(f"{file.path} has {one}, which {host.title} does not accept.", "Take them out.") for one in rejected]
         yield from (Finding(host.title, "warn", *fault) for fault in found)
         if not found:
             yield Finding(host.title, "ok", f"Set up in {file.path}")

@@ -3,18 +3,20 @@
 import shutil
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from openprism.config.paths import user_home
+from openprism.base.home import user_home
 from openprism.errors import UsageError
 
 NAME = "openprism"
 """What our entry is called in every host."""
 
 
-class RequestModel(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EntryShape:
     """Where in the file the servers are, and how one is written."""
 
     section: tuple[str, ...] = ("mcpServers",)
@@ -31,15 +33,18 @@ class RequestModel(NamedTuple):
         return (*self.section, NAME)
 
 
-class Host(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Host:
+    """A program that starts MCP servers, and how it is configured."""
+
     name: str
     title: str
     program: str
     files: tuple[str, ...]
     """Its user-level config, the usual place first. Of `A | B`, the first whose variable is set applies."""
-    shapes: tuple[RequestModel, ...] = (RequestModel(),)
+    shapes: tuple[EntryShape, ...] = (EntryShape(),)
     """A new entry gets the first."""
-    refuses: tuple[str, ...] = ()
+    rejects: tuple[str, ...] = ()
     """What it is known not to accept in its JSON."""
     wait: int | None = None
     """OPENPRISM_MCP_WAIT, where the host ends a call at a limit that cannot be raised."""
@@ -70,90 +75,96 @@ class Host(NamedTuple):
 
 
 _STRICT = ("comments", "trailing commas")
-_OPENCODE = RequestModel(("mcp",), "local", one_list=True, env="environment", timeout="timeout")
+_OPENCODE = EntryShape(section=("mcp",), type="local", one_list=True, env="environment", timeout="timeout")
 _EDITOR_REFERENCE = "${env:%s}"
 TABLE = (
     # A timeout could only shorten Claude Code's own limit.
     Host(
-        "claude-code",
-        "Claude Code",
-        "claude",
-        ("$CLAUDE_CONFIG_DIR/.claude.json | $HOME/.claude.json",),
-        (RequestModel(type="stdio"),),
-        refuses=_STRICT,
+        name="claude-code",
+        title="Claude Code",
+        program="claude",
+        files=("$CLAUDE_CONFIG_DIR/.claude.json | $HOME/.claude.json",),
+        shapes=(EntryShape(type="stdio"),),
+        rejects=_STRICT,
         check="claude mcp list",
     ),
     Host(
-        "opencode",
-        "opencode",
-        "opencode",
-        tuple(f"$OPENCODE_CONFIG_DIR/opencode.{end} | $CONFIG/opencode/opencode.{end}" for end in ("json", "jsonc")),
+        name="opencode",
+        title="opencode",
+        program="opencode",
+        files=tuple(
+            f"$OPENCODE_CONFIG_DIR/opencode.{end} | $CONFIG/opencode/opencode.{end}" for end in ("json", "jsonc")
+        ),
         # Both versions read the first. The second is 2.x's own, where a call may take 12 hours.
-        (_OPENCODE, _OPENCODE._replace(section=("mcp", "servers"), timeout=None)),
+        shapes=(_OPENCODE, replace(_OPENCODE, section=("mcp", "servers"), timeout=None)),
         commands="commands",
         check="opencode mcp list",
     ),
     Host(
-        "cursor",
-        "Cursor",
-        "cursor",
-        ("$HOME/.cursor/mcp.json",),
+        name="cursor",
+        title="Cursor",
+        program="cursor",
+        files=("$HOME/.cursor/mcp.json",),
         wait=50,
         passes="basics",
         reference=_EDITOR_REFERENCE,
         desktop=True,
     ),
     Host(
-        "windsurf",
-        "Windsurf",
-        "windsurf",
-        ("$HOME/.codeium/windsurf/mcp_config.json", "$CONFIG/devin/mcp_config.json", "$APPDATA/devin/mcp_config.json"),
+        name="windsurf",
+        title="Windsurf",
+        program="windsurf",
+        files=(
+            "$HOME/.codeium/windsurf/mcp_config.json",
+            "$CONFIG/devin/mcp_config.json",
+            "$APPDATA/devin/mcp_config.json",
+        ),
         wait=50,
         passes="basics",
         reference=_EDITOR_REFERENCE,
         desktop=True,
     ),
     Host(
-        "gemini",
-        "Gemini CLI",
-        "gemini",
-        ("$GEMINI_CLI_HOME/.gemini/settings.json | $HOME/.gemini/settings.json",),
-        (RequestModel(timeout="timeout"),),
-        refuses=("trailing commas",),
+        name="gemini",
+        title="Gemini CLI",
+        program="gemini",
+        files=("$GEMINI_CLI_HOME/.gemini/settings.json | $HOME/.gemini/settings.json",),
+        shapes=(EntryShape(timeout="timeout"),),
+        rejects=("trailing commas",),
         passes="no secrets",
         reference="${%s:-}",
         check="gemini mcp list",
     ),
     Host(
-        "codex",
-        "Codex",
-        "codex",
-        ("$CODEX_HOME/config.toml | $HOME/.codex/config.toml",),
-        (RequestModel(("mcp_servers",), timeout="tool_timeout_sec", per_second=1),),
+        name="codex",
+        title="Codex",
+        program="codex",
+        files=("$CODEX_HOME/config.toml | $HOME/.codex/config.toml",),
+        shapes=(EntryShape(section=("mcp_servers",), timeout="tool_timeout_sec", per_second=1),),
         passes="basics",
         name_list="env_vars",
         check="codex mcp get openprism",
     ),
     # VS Code puts no limit on a call.
     Host(
-        "vscode",
-        "VS Code",
-        "code",
-        ("$APPS/Code/User/mcp.json",),
-        (RequestModel(("servers",), "stdio"),),
+        name="vscode",
+        title="VS Code",
+        program="code",
+        files=("$APPS/Code/User/mcp.json",),
+        shapes=(EntryShape(section=("servers",), type="stdio"),),
         passes="basics",
         reference=_EDITOR_REFERENCE,
         desktop=True,
     ),
     Host(
-        "claude-desktop",
-        "Claude Desktop",
-        "claude-desktop",
-        (
+        name="claude-desktop",
+        title="Claude Desktop",
+        program="claude-desktop",
+        files=(
             "$APPS/Claude/claude_desktop_config.json",
             "$LOCALAPPDATA/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json",
         ),
-        refuses=_STRICT,
+        rejects=_STRICT,
         wait=50,
         passes="basics",
         desktop=True,
@@ -166,12 +177,12 @@ def host_named(name: str) -> Host:
     for host in TABLE:
         if name.strip().lower() in (host.name, host.title.lower()):
             return host
-    raise UsageError(f'"{name}" is not a host. Choose one of: {NAMES}.')
+    raise UsageError(f'"{name}" is not a host.', hint=f"Choose one of: {NAMES}.")
 
 
 def _places(env: Mapping[str, str]) -> dict[str, str]:
     places = {name: value for name, value in env.items() if value}
-    places["HOME"] = home = places.get("USERPROFILE" if sys.platform == "win32" else "HOME") or str(user_home())
+    places["HOME"] = home = str(user_home(env))
     places["CONFIG"] = places.get("XDG_CONFIG_HOME", f"{home}/.config")
     apps = {"win32": places.get("APPDATA", f"{home}/AppData/Roaming"), "darwin": f"{home}/Library/Application Support"}
     return places | {"APPS": apps.get(sys.platform, places["CONFIG"])}

@@ -18,6 +18,8 @@ _VISIBLE = re.compile(rb"[^\r\n]")
 
 
 class JsoncText:
+    """An `Editable` for JSON, with or without comments and trailing commas."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._raw = text.encode()
@@ -27,7 +29,7 @@ class JsoncText:
         uses = {COMMENTS: self._uncommented != self._raw, TRAILING_COMMAS: self._strict != self._uncommented}
         self.extras = frozenset(name for name, used in uses.items() if used)
         try:
-            data = json.loads(self._strict.decode().rstrip(" \t\r\n") or "{}", parse_constant=self._refuse)
+            data = json.loads(self._strict.decode().rstrip(" \t\r\n") or "{}", parse_constant=self._reject_constant)
         except json.JSONDecodeError as error:
             raise Unreadable(error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')})") from None
         except (RecursionError, ValueError):
@@ -38,8 +40,10 @@ class JsoncText:
 
     def put(self, keys: Keys, value: Any) -> Self:
         if not self._strict.strip():
-            gap = "" if self.text[-1:] in ("", "\n") else self._end
-            return type(self)(f"{self.text}{gap}{{}}{self._end}").put(keys, value)
+            text = self.text
+            if text and not text.endswith("\n"):
+                text += self._end
+            return type(self)(f"{text}{{}}{self._end}").put(keys, value)
         parent, pair, rest = self._walk(keys)
         if pair is None:
             return self._append(parent, rest[0], nested(rest[1:], value))
@@ -56,8 +60,11 @@ class JsoncText:
         comma = self._comma_after(pair)
         if comma == end:
             end += 1
-        elif comma or (pair.prev_named_sibling and (comma := self._comma_after(pair.prev_named_sibling))):
-            cuts.append((comma, comma + 1, ""))
+        else:
+            if not comma and pair.prev_named_sibling:
+                comma = self._comma_after(pair.prev_named_sibling)
+            if comma:
+                cuts.append((comma, comma + 1, ""))
         before = self._raw[:start].rstrip(b" \t")
         if self._raw[end:].lstrip(b" \t").startswith((b"\r", b"\n")):
             before = before.removesuffix(b"\n").removesuffix(b"\r")
@@ -68,7 +75,7 @@ class JsoncText:
             cuts.append((*inside, ""))
         return self._spliced(*cuts).drop(keys)  # A key given twice would come back.
 
-    def _refuse(self, constant: str) -> NoReturn:
+    def _reject_constant(self, constant: str) -> NoReturn:
         line = self._strict.count(b"\n", 0, self._strict.find(constant.encode())) + 1
         raise Unreadable(line, f"not valid JSON ({constant} is not a number there)")
 
@@ -99,15 +106,24 @@ class JsoncText:
         # After every comment, so that each stays beside what it is about.
         at = len(self._raw[:close].rstrip())
         breaks = re.search(rb"[\r\n]", self._raw[at:close])
-        at += breaks.start() if breaks else 0
+        if breaks:
+            at += breaks.start()
         outer = self._line_indent(parent.start_byte)
-        indent = self._indent_before(last) if last else None
-        if indent is None and (breaks or (not last and (b"\n" in self._raw.strip() or not self.data))):
+        indent = None
+        if last:
+            indent = self._indent_before(last)
+        starts_block = not last and (b"\n" in self._raw.strip() or not self.data)
+        if indent is None and (breaks or starts_block):
             indent = outer + self._step
         member = f"{json.dumps(key, ensure_ascii=False)}: {self._written(value, indent)}"
-        member = " " * bool(last) + member if indent is None else self._end + indent + member
+        if indent is not None:
+            member = self._end + indent + member
+        elif last:
+            member = f" {member}"
         if not last:
-            return self._spliced((at, at, member + (self._end + outer) * (indent is not None and not breaks)))
+            if indent is not None and not breaks:
+                member += self._end + outer
+            return self._spliced((at, at, member))
         if self._comma_after(last):
             return self._spliced((at, at, f"{member},"))
         return self._spliced((last.end_byte, last.end_byte, ","), (at, at, member))
@@ -123,12 +139,15 @@ class JsoncText:
 
     def _indent_before(self, pair: Node) -> str | None:
         """None if it does not start its line."""
-        starts_line = self._raw[: pair.start_byte].rstrip(b" \t").endswith(b"\n")
-        return self._line_indent(pair.start_byte) if starts_line else None
+        if self._raw[: pair.start_byte].rstrip(b" \t").endswith(b"\n"):
+            return self._line_indent(pair.start_byte)
+        return None
 
     def _comma_after(self, pair: Node) -> int | None:
         rest = self._uncommented[pair.end_byte :].lstrip()
-        return len(self._raw) - len(rest) if rest.startswith(b",") else None
+        if rest.startswith(b","):
+            return len(self._raw) - len(rest)
+        return None
 
     def _written(self, value: Any, indent: str | None) -> str:
         if indent is None:

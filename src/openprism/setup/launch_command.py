@@ -30,17 +30,21 @@ def this_installation(env: Mapping[str, str], *, local_models: bool) -> list[str
         script = Path(os.path.normpath(str(file.locate())))
         if file.name in (SCRIPT, f"{SCRIPT}.exe") and script.is_file():
             return [str(script.absolute())]
-    raise ConfigError(f"This installation has no {SCRIPT} command. Install it again, with install.sh or install.ps1.")
+    raise ConfigError(
+        f"This installation has no {SCRIPT} command.", hint="Install it again, with install.sh or install.ps1."
+    )
 
 
 def from_git(url: str | None, ref: str | None, env: Mapping[str, str], *, local_models: bool) -> list[str]:
     if ref is not None and not re.fullmatch(r"\w[\w./+-]*", ref):
         raise UsageError("--ref takes the name of a tag, a branch or a commit, such as v1.0.0.")
-    if url is not None and _without_login(url := _git_url(url)) != url:
-        raise UsageError(
-            "--git-url holds a login or token, and init writes no keys. Leave it out, and use ssh or git's "
-            "credential helper."
-        )
+    if url is not None:
+        url = _git_url(url)
+        if _without_login(url) != url:
+            raise UsageError(
+                "--git-url holds a login or token, and init writes no keys.",
+                hint="Leave it out, and use ssh or git's credential helper.",
+            )
     source = url or _own_git_url(env)
     return _through_uvx(_at(f"git+{source}", ref), env, local_models)
 
@@ -61,17 +65,24 @@ def launches_pypi(command: Sequence[str]) -> bool:
 
 def _through_uvx(source: str, env: Mapping[str, str], local_models: bool) -> list[str]:
     # A desktop host's PATH is short. uv names itself in UV for the programs that it runs.
-    folders = os.pathsep.join([env.get("PATH", ""), *([str(Path(env["UV"]).parent)] if env.get("UV") else [])])
-    uvx = shutil.which("uvx", path=folders)
-    spec = f"{DISTRIBUTION}[local] @ {source}" if local_models else source
-    return [str(Path(uvx).absolute()) if uvx else "uvx", "--from", spec, SCRIPT]
+    folders = [env.get("PATH", "")]
+    if env.get("UV"):
+        folders.append(str(Path(env["UV"]).parent))
+    uvx = "uvx"
+    if found := shutil.which("uvx", path=os.pathsep.join(folders)):
+        uvx = str(Path(found).absolute())
+    if local_models:
+        source = f"{DISTRIBUTION}[local] @ {source}"
+    return [uvx, "--from", source, SCRIPT]
 
 
 def _distribution() -> metadata.Distribution:
     try:
         return metadata.distribution(DISTRIBUTION)
     except metadata.PackageNotFoundError:
-        raise ConfigError("This copy of OpenPrism is not installed. Run install.sh or install.ps1 first.") from None
+        raise ConfigError(
+            "This copy of OpenPrism is not installed.", hint="Run install.sh or install.ps1 first."
+        ) from None
 
 
 def _origin() -> dict[str, Any]:
@@ -84,13 +95,15 @@ def _own_source() -> str:
     origin = _origin()
     if "url" not in origin:
         raise ConfigError(
-            "This copy runs from a throw-away environment and does not know where it came from. "
-            "Pass --git-url URL, or install it for good with install.sh or install.ps1."
+            "This copy runs from a throw-away environment and does not know where it came from.",
+            hint="Pass --git-url URL, or install it for good with install.sh or install.ps1.",
         )
     source = _without_login(origin["url"])
     if vcs := origin.get("vcs_info"):
         source = _at(f"{vcs['vcs']}+{source}", vcs.get("requested_revision"))
-    return source + (f"#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else "")
+    if origin.get("subdirectory"):
+        source += f"#subdirectory={origin['subdirectory']}"
+    return source
 
 
 def _own_git_url(env: Mapping[str, str]) -> str:
@@ -99,7 +112,9 @@ def _own_git_url(env: Mapping[str, str]) -> str:
         return _own_source().removeprefix("git+")
     from urllib.request import url2pathname
 
-    folder = Path(url2pathname(urlsplit(origin["url"]).path)) if "dir_info" in origin else source_checkout()
+    folder = source_checkout()
+    if "dir_info" in origin:
+        folder = Path(url2pathname(urlsplit(origin["url"]).path))
     git = shutil.which("git", path=env.get("PATH"))
     # Without its own .git, the folder would answer for whatever repository it lies in.
     if git and folder and (folder / ".git").exists():
@@ -107,7 +122,7 @@ def _own_git_url(env: Mapping[str, str]) -> str:
         if remote := subprocess.run(asked, capture_output=True, encoding="utf-8", env=env).stdout.strip():
             return _without_login(_git_url(remote))
     raise UsageError(
-        "This copy did not come from a git URL. Name one with --git-url URL, or leave out --git and --ref."
+        "This copy did not come from a git URL.", hint="Name one with --git-url URL, or leave out --git and --ref."
     )
 
 
@@ -128,8 +143,9 @@ def _without_login(url: str) -> str:
     login, _, host = parts.netloc.rpartition("@")
     if not (login or parts.query):
         return url
-    user = f"{parts.username}@" if parts.scheme == "ssh" else ""
-    return parts._replace(netloc=user + host, query="").geturl()
+    if parts.scheme == "ssh":
+        host = f"{parts.username}@{host}"
+    return parts._replace(netloc=host, query="").geturl()
 
 
 def _at(source: str, ref: str | None) -> str:

@@ -31,6 +31,8 @@ class _Table(NamedTuple):
 
 
 class TomlText:
+    """An `Editable` for TOML."""
+
     extras: frozenset[str] = frozenset()
 
     def __init__(self, text: str) -> None:
@@ -96,7 +98,12 @@ class TomlText:
 
     def _appended(self, keys: Keys, value: dict[str, Any]) -> Self:
         table = tomlkit.dumps({key: _item(item) for key, item in value.items()})
-        gap = "\n" * bool(self.text) + "\n" * (self.text[-1:] not in ("", "\n"))
+        if not self.text:
+            gap = ""
+        elif self.text.endswith("\n"):
+            gap = "\n"
+        else:
+            gap = "\n\n"
         added = f"{gap}[{tomlkit.key(keys).as_string()}]\n{table}"
         return type(self)(self.text + added.replace("\n", self._end))
 
@@ -107,7 +114,10 @@ class TomlText:
 
 
 def _path(header: Any) -> tuple[str, ...]:
-    return next(((key, *_path(inner)) for key, inner in header.items()), ()) if isinstance(header, dict) else ()
+    if not isinstance(header, dict) or not header:
+        return ()
+    key, inner = next(iter(header.items()))
+    return key, *_path(inner)
 
 
 def _item(value: Any, *, wrap: bool = True) -> Any:

@@ -192,8 +192,8 @@ def _probe(sandbox: Sandbox, program: str | None) -> None:
         code, reason = 1, str(error)
     if code == _MISSING:
         raise UsageError(
-            f'The {option("verify")} command cannot start: "{program}" was not found in the sandbox, which sees the project, '
-            "its .venv and the programs on PATH. Install it, or put its folder on PATH."
+            f'The {option("verify")} command cannot start: "{program}" was not found in the sandbox, '
+            "which sees the project, its .venv and the programs on PATH. Install it, or put its folder on PATH."
         )
     if code and not sandbox.program:
         raise ConfigError(f"--verify cannot run commands here ({reason}). Check that the temporary folder is usable.")

@@ -108,8 +108,8 @@ class DirectBackend(Backend):
         return any(one.name.lower() == provider.lower() for one in self.own_providers())
 
     async def examine_provider(self, provider: Provider) -> Finding:
-        if provider.problem:
-            return failure(f"provider {provider.name}", provider.problem)
+        if provider.error:
+            return failure(f"provider {provider.name}", provider.error)
         found = provider_finding(provider, await self._probe(provider), len(self._listing(provider).rows))
         # A stray key in the environment breaks nothing unless a seat uses it.
         if found.status == "fail" and provider not in self.own_providers():
@@ -205,8 +205,8 @@ class DirectBackend(Backend):
                 f'"{provider}/{model_id}" names the provider "{provider}", which is not configured (configured: '
                 f"{configured}). Set its key variable, or add it to {self._config.home / 'providers.json'}."
             )
-        if known.problem:
-            raise ConfigError(known.problem)
+        if known.error:
+            raise ConfigError(known.error.cause, hint=known.error.hint)
         if known.profile.wire == "anthropic" and model_id.lower() in CLAUDE_ALIASES:
             model_id = await self._newest_of_line(known, model_id.lower())
         elif known.vendor_prefixes and "/" not in model_id and (family := family_of(model_id)) != "unknown":

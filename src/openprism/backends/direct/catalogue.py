@@ -24,6 +24,8 @@ _RETRY_AFTER = 3600.0
 
 
 class Catalogue:
+    """The public catalogue's facts about models, kept on disk and refreshed in the background."""
+
     def __init__(self, url: str, folder: Path, http: Http) -> None:
         self._url = url if url.startswith(("http://", "https://")) else None
         self._file = folder / "catalogue.json"

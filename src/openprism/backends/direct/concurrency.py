@@ -12,6 +12,8 @@ ARRIVED = ContextVar("arrived", default=0.0)
 
 
 class Gate:
+    """Limits one provider's calls in flight, and lowers the limit while the provider is crowded."""
+
     def __init__(self, limit: int | None) -> None:
         self._ceiling = self._limit = float(limit or math.inf)
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []

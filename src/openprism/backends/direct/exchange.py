@@ -34,23 +34,33 @@ _DRAIN_SECONDS = 0.05
 
 def headers_for(provider: Provider) -> dict[str, str]:
     key = provider.api_key
+    headers = {}
     if provider.profile.wire == "anthropic":
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-    return {"authorization": f"Bearer {key}"} if key else {}
+        headers["anthropic-version"] = "2023-06-01"
+        if key:
+            headers["x-api-key"] = key
+    elif key:
+        headers["authorization"] = f"Bearer {key}"
+    return headers
 
 
-def refusal(provider: Provider, response: httpx.Response) -> CallError:
+def error_for(provider: Provider, response: httpx.Response) -> CallError:
     if response.is_redirect:  # Following it could hand the key to another host.
-        return CallError("upstream", f"{provider.address} redirects elsewhere. Put the final address in base_url.")
+        return CallError(
+            "upstream", f"{provider.address} redirects elsewhere.", hint="Put the final address in base_url."
+        )
     return _failure(provider, response.status_code, response.text, response.headers)
 
 
 def unreachable(provider: Provider, error: Exception, *, rejected: bool = True) -> CallError:
     why = str(error).rstrip(".") or type(error).__name__
-    message = (
-        f"The connection to {provider.name} ({provider.address}) failed: {why}. Check that it is running and reachable."
+    return CallError(
+        "upstream",
+        f"The connection to {provider.name} ({provider.address}) failed: {why}.",
+        hint="Check that it is running and reachable.",
+        transient=not isinstance(error, ConfigError),
+        rejected=rejected,
     )
-    return CallError("upstream", message, transient=not isinstance(error, ConfigError), rejected=rejected)
 
 
 def _failure(provider: Provider, status: int | None, body: object, headers: httpx.Headers | None = None) -> CallError:
@@ -58,7 +68,13 @@ def _failure(provider: Provider, status: int | None, body: object, headers: http
     return classify(provider.name, status, read_error_body(body), headers, profile=provider.profile, key_advice=advice)
 
 
+def _needs_responses(call: Call) -> bool:
+    return responses_only(call.model.id) or bool(call.tools and _TOOLS_NEED_RESPONSES.match(call.model.id))
+
+
 class Exchange:
+    """Sends calls to one provider, adapting a request that a model rejects."""
+
     def __init__(self, provider: Provider, http: Http) -> None:
         self._provider = provider
         self._http = http
@@ -69,23 +85,22 @@ class Exchange:
         profile = self._provider.profile
         if profile.wire == "anthropic":
             return AnthropicWire(call, profile)
-        needed = profile.responses and (
-            responses_only(call.model.id) or (call.tools and _TOOLS_NEED_RESPONSES.match(call.model.id))
-        )
-        return ResponsesWire(call, profile) if needed or adaptations.needs_responses else ChatWire(call, profile)
+        if adaptations.needs_responses or (profile.responses and _needs_responses(call)):
+            return ResponsesWire(call, profile)
+        return ChatWire(call, profile)
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         provider = self._provider
         adaptations = self._adaptations[call.model.id]
-        refused: list[Json] = []
+        rejected_bodies: list[Json] = []
         response: httpx.Response | None = None
         while True:
             wire = self._wire(call, adaptations)
             body = wire.body()
             for note in adaptations.apply(body, call):
                 yield note
-            if response and (body in refused or len(refused) > _ADAPTATIONS):
-                raise refusal(provider, response)
+            if response and (body in rejected_bodies or len(rejected_bodies) > _ADAPTATIONS):
+                raise error_for(provider, response)
             response = await self._send(wire.path, body, call.via)
             try:
                 response.stream = Capped(response, max(call.max_tokens, 8192) * _BYTES_PER_TOKEN_AT_MOST)
@@ -98,14 +113,19 @@ class Exchange:
             except NETWORK_ERRORS as error:
                 raise unreachable(provider, error, rejected=not response.is_success) from None
             except MALFORMED:
-                message = f"{provider.name} sent a reply that is not its API's. Check base_url, or try again."
-                raise CallError("upstream", message, transient=True, rejected=False) from None
+                raise CallError(
+                    "upstream",
+                    f"{provider.name} sent a reply that is not its API's.",
+                    hint="Check base_url, or try again.",
+                    transient=True,
+                    rejected=False,
+                ) from None
             finally:
                 await response.aclose()
                 del response.stream  # It points back at the response, and would leave both to the collector.
             if response.status_code not in (400, 404, 422):
-                raise refusal(provider, response)
-            refused.append(body)
+                raise error_for(provider, response)
+            rejected_bodies.append(body)
             adaptations.learn(read_error_body(response.text).text, body)
 
     async def _send(self, path: str, body: Json, via: str | None) -> httpx.Response:
@@ -123,13 +143,18 @@ class Exchange:
         if "event-stream" in response.headers.get("content-type", ""):
             async with aclosing(EventSource(response).aiter_sse()) as events:
                 while not closed:
-                    event = await (_trailing(events, _USAGE_SECONDS) if wire.complete else anext(events, None))
+                    if wire.complete:
+                        event = await _trailing(events, _USAGE_SECONDS)
+                    else:
+                        event = await anext(events, None)
                     if event is None:
                         break
                     data = event.data
-                    if closed := data.startswith("[DONE]") or event.event in ("message_stop", "response.completed"):
+                    done = data.startswith("[DONE]")
+                    closed = done or event.event in ("message_stop", "response.completed")
+                    if closed:
                         await _trailing(events, _DRAIN_SECONDS)  # Reading to the end keeps the connection.
-                    if data and not data.startswith("[DONE]"):
+                    if data and not done:
                         for chunk in self._fed(wire, json.loads(data)):
                             yield chunk
         else:  # Some servers ignore `stream`.

@@ -4,11 +4,12 @@ import asyncio
 import hashlib
 import time
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from openprism.backends import disk_cache
-from openprism.backends.direct.exchange import NETWORK_ERRORS, headers_for, refusal, unreachable
+from openprism.backends.direct.exchange import NETWORK_ERRORS, error_for, headers_for, unreachable
 from openprism.backends.facts import Facts, from_listing
 from openprism.base.http import Capped, Http, is_loopback
 from openprism.base.tasks import cancel_and_wait
@@ -21,15 +22,20 @@ _BRIEF = 30.0
 
 
 class Listing:
+    """One provider's list of models, kept for a day unless the server is on this machine."""
+
     def __init__(self, provider: Provider, folder: Path, http: Http) -> None:
         self._provider = provider
         self._http = http
         # What a key may use differs from key to key.
         name = hashlib.sha256(f"{provider.base_url} {provider.api_key}".encode()).hexdigest()[:16]
-        self._file = None if is_loopback(provider.base_url) else folder / f"models-{name}.json"
+        self._file: Path | None = None
+        rows, age = None, disk_cache.DAY
+        if not is_loopback(provider.base_url):
+            self._file = folder / f"models-{name}.json"
+            rows, age = disk_cache.read(self._file)
         self._lock = asyncio.Lock()
         self._refreshing: asyncio.Task[None] | None = None
-        rows, age = disk_cache.read(self._file) if self._file else (None, disk_cache.DAY)
         self.rows: dict[str, Facts] = rows if isinstance(rows, dict) else {}
         """The last list that was read, by model id, in the provider's order."""
         self.failure: CallError | None = None
@@ -43,10 +49,11 @@ class Listing:
                 self.rows, self.failure = await self._fetch(), None
             except CallError as error:
                 self.failure = error
-            keep = self._file is not None and self.failure is None
-            self._fresh_until = time.monotonic() + (disk_cache.DAY if keep else _BRIEF)
-            if self._file and keep:
+            if self._file and self.failure is None:
+                self._fresh_until = time.monotonic() + disk_cache.DAY
                 disk_cache.write(self._file, self.rows)
+            else:
+                self._fresh_until = time.monotonic() + _BRIEF
 
     def refresh_soon(self) -> None:
         if time.monotonic() >= self._fresh_until and (self._refreshing is None or self._refreshing.done()):
@@ -63,7 +70,9 @@ class Listing:
                 async with asyncio.timeout(_SECONDS):
                     await self._get(self._provider.url(path), {})
             except CallError as error:
-                return error if error.reason == "auth" else None
+                if error.reason == "auth":
+                    return error
+                return None
             except NETWORK_ERRORS as error:
                 return unreachable(self._provider, error)
         return self.failure
@@ -74,7 +83,7 @@ class Listing:
             response.stream = Capped(response, 32 << 20)
             await response.aread()
         if not response.is_success:
-            raise refusal(self._provider, response)
+            raise error_for(self._provider, response)
         return response
 
     async def _fetch(self) -> dict[str, Facts]:
@@ -86,12 +95,20 @@ class Listing:
             async with asyncio.timeout(_SECONDS):
                 while True:
                     body = (await self._get(url, query)).json()
-                    found = body if isinstance(body, list) else body["data"] or []
-                    rows |= {row["id"].removeprefix("models/"): from_listing(row) for row in found}
+                    for row in _rows_in(body):
+                        rows[row["id"].removeprefix("models/")] = from_listing(row)
                     if not (query and isinstance(body, dict) and body.get("has_more")):
                         return rows
                     query["after_id"] = body["last_id"]
         except NETWORK_ERRORS as error:
             raise unreachable(provider, error) from None
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise CallError("upstream", f"{provider.address}/models is not a list of models. Check base_url.") from None
+            raise CallError(
+                "upstream", f"{provider.address}/models is not a list of models.", hint="Check base_url."
+            ) from None
+
+
+def _rows_in(body: Any) -> Any:
+    if isinstance(body, list):
+        return body
+    return body["data"] or []

@@ -1,4 +1,4 @@
-"""Learning from a 400 which optional parameters a model refuses, so that it is asked the right way from then on."""
+"""Learning from a 400 which optional parameters a model rejects, so that it is asked the right way from then on."""
 
 import re
 from collections.abc import Iterator
@@ -45,14 +45,16 @@ class Adaptations:
         name = next(name for name in _CAPS if name in body)
         room = self._window and max(SMALLEST_ANSWER, self._window - likely_tokens(call.messages) * 3 // 2)
         cap = min(filter(None, (body.pop(name), self._cap, room)))
-        body[_OTHER_NAME.get(name, name) if self._renamed else name] = cap
+        if self._renamed:
+            name = _OTHER_NAME.get(name, name)
+        body[name] = cap
 
     def learn(self, error_body: str, body: Json) -> None:
         name = next(name for name in _CAPS if name in body)
         figures = [int(figure) for figure in _FIGURE.findall(error_body)]
         if "context length" in error_body and body[name] in figures:
-            window = re.search(r"context length (?:is|of) (\d+)", error_body)
-            self._window = int(window[1]) if window else self._window
+            if window := re.search(r"context length (?:is|of) (\d+)", error_body):
+                self._window = int(window[1])
         elif name in error_body or "max tokens" in error_body:
             lower = [figure for figure in figures if 512 <= figure < body[name]]
             if lower:
@@ -62,6 +64,11 @@ class Adaptations:
         elif "/responses" in error_body:
             self.needs_responses = True
         else:
-            named = (name for name in (*_OURS, *_THE_USERS) if name in body and re.search(rf"\b{name}\b", error_body))
-            if (refused := next(named, None)) and refused not in self._dropped:
-                self._dropped.append(refused)
+            self._drop_first_named(error_body, body)
+
+    def _drop_first_named(self, error_body: str, body: Json) -> None:
+        for name in (*_OURS, *_THE_USERS):
+            if name in body and re.search(rf"\b{name}\b", error_body):
+                if name not in self._dropped:
+                    self._dropped.append(name)
+                return

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from openprism.backends.local.model_ids import embedded, named, require_extra
 from openprism.backends.local.process import ModelProcess, environment
-from openprism.backends.local.protocol import Job
+from openprism.backends.local.protocol import Generation
 from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
@@ -48,7 +48,7 @@ class LocalBackend(Backend):
         model, params = call.model, call.params
         if params.think_budget is not None:
             yield Note(f"Local models take no think_budget, so only its output limit holds {model.ref}.")
-        job = Job(
+        job = Generation(
             [{"role": message.role, "content": message.text} for message in without_tool_turns(call.messages)],
             call.max_tokens,
             params.temperature,

@@ -35,7 +35,7 @@ _SOONEST_SECONDS, _LATEST_SECONDS = 0.3, 5
 
 
 def fetched(model_id: str, send: Send, check: Callable[[Path], None]) -> Path:
-    """The model's folder. One that is already whole costs no request. `check` may refuse it before the large files."""
+    """The model's folder. One that is already whole costs no request. `check` may reject it before the large files."""
     config = hub.try_to_load_from_cache(model_id, "config.json")
     if isinstance(config, str) and _whole(Path(config).parent):
         return Path(config).parent
@@ -54,7 +54,9 @@ def fetched(model_id: str, send: Send, check: Callable[[Path], None]) -> Path:
 def _whole(folder: Path) -> bool:
     """The weights are fetched last, so they stand for the rest."""
     index = folder / _INDEX
-    weights = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
+    weights = ["model.safetensors"]
+    if index.is_file():
+        weights = json.loads(index.read_bytes())["weight_map"].values()
     return all((folder / name).is_file() for name in {"tokenizer_config.json", *weights})
 
 
@@ -64,10 +66,12 @@ def _download(model_id: str, send: Send, check: Callable[[Path], None]) -> Path:
     if not weights or "config.json" not in sizes:
         raise CallError(
             "unknown_model",
-            f"{model_id} has no transformers model with safetensors weights, and no other kind is loaded. "
-            "For GGUF files, run llama-server or Ollama and add it to providers.json.",
+            f"{model_id} has no transformers model with safetensors weights, and no other kind is loaded.",
+            hint="For GGUF files, run llama-server or Ollama and add it to providers.json.",
         )
-    wanted = (*_DESCRIPTIONS, *(() if "tokenizer.json" in sizes else _WITHOUT_TOKENIZER_JSON))
+    wanted = list(_DESCRIPTIONS)
+    if "tokenizer.json" not in sizes:
+        wanted += _WITHOUT_TOKENIZER_JSON
     small = [name for name in wanted if name in sizes]
     missing = {name for name in (*small, *weights) if not isinstance(hub.try_to_load_from_cache(model_id, name), str)}
     total = sum(sizes[name] for name in missing)
@@ -75,14 +79,17 @@ def _download(model_id: str, send: Send, check: Callable[[Path], None]) -> Path:
     cache.mkdir(parents=True, exist_ok=True)
     if total > (free := shutil.disk_usage(cache).free):
         raise CallError(
-            "upstream", f"It needs {_size(total)} and {cache} has {_size(free)} free. Make room, or set HF_HOME."
+            "upstream",
+            f"It needs {_size(total)} and {cache} has {_size(free)} free.",
+            hint="Make room, or set HF_HOME.",
         )
     send(Note(f"Downloading {model_id} ({_size(total)}) from Hugging Face, once."))
     progress = _Progress(total, send)
 
     def get(name: str) -> Path:
         path = hub.hf_hub_download(model_id, name, tqdm_class=progress.bar())
-        progress.finished += sizes[name] if name in missing else 0
+        if name in missing:
+            progress.finished += sizes[name]
         return Path(path).parent
 
     folder = [get(name) for name in small][-1]
@@ -116,6 +123,8 @@ class _Progress:
         reached = self.reached
 
         class Bar(tqdm):  # type: ignore[misc]
+            """Stands in for tqdm, to pass on a download's progress."""
+
             def __init__(self, **options: Any) -> None:
                 super().__init__(**options | {"disable": True})
 
@@ -127,20 +136,24 @@ class _Progress:
 
 
 def _size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(1, count / 1e6):.0f} MB"
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    return f"{max(1, count / 1e6):.0f} MB"
 
 
 def _explained(model_id: str, error: Exception) -> CallError:
     if isinstance(error, errors.GatedRepoError):
-        return CallError("auth", f"{model_id} is gated. Accept its terms on Hugging Face, and set HF_TOKEN.")
+        return CallError("auth", f"{model_id} is gated.", hint="Accept its terms on Hugging Face, and set HF_TOKEN.")
     if isinstance(error, errors.OfflineModeIsEnabled):
-        return CallError("upstream", f"{model_id} is not downloaded yet. Unset HF_HUB_OFFLINE for one run.")
+        return CallError("upstream", f"{model_id} is not downloaded yet.", hint="Unset HF_HUB_OFFLINE for one run.")
     if isinstance(error, errors.HfHubHTTPError) and (code := error.response.status_code) in (401, 403, 404):
         return CallError(
             "unknown_model",
-            f"Hugging Face does not serve {model_id} (HTTP {code}). Check the id, or set HF_TOKEN if it is private. "
-            f"For a folder, write local/./{model_id}.",
+            f"Hugging Face does not serve {model_id} (HTTP {code}).",
+            hint=f"Check the id, or set HF_TOKEN if it is private. For a folder, write local/./{model_id}.",
         )
     return CallError(
-        "upstream", f"The download failed ({type(error).__name__}: {error}). Check the network and the disk, and retry."
+        "upstream",
+        f"The download failed ({type(error).__name__}: {error}).",
+        hint="Check the network and the disk, and retry.",
     )

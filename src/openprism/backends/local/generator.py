@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
-from openprism.backends.local.protocol import Job, Send
+from openprism.backends.local.protocol import Generation, Send
 from openprism.core.backend import CallError, End, Status, Text, Usage
 from openprism.core.tokens import too_long
 
@@ -21,21 +21,23 @@ _CORES: int = torch.get_num_threads()
 
 
 def chat_tokenizer(folder: Path) -> Any:
-    """Needs no weights, so a model that could never answer is refused before they are fetched."""
+    """Needs no weights, so a model that could never answer is rejected before they are fetched."""
     kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
     if kind not in CONFIG_MAPPING:
         raise CallError(
             "unknown_model",
-            f'transformers does not know the architecture "{kind}", and code that comes with a model is never run. '
-            "Upgrade transformers, or choose another model.",
+            f'transformers does not know the architecture "{kind}", and code that comes with a model is never run.',
+            hint="Upgrade transformers, or choose another model.",
         )
     tokenizer = AutoTokenizer.from_pretrained(folder, **_ONLY_DATA)
     if not tokenizer.chat_template:
-        raise CallError("unknown_model", "It has no chat template. Choose an instruct or chat model.")
+        raise CallError("unknown_model", "It has no chat template.", hint="Choose an instruct or chat model.")
     return tokenizer
 
 
 class Generator:
+    """A loaded model and its tokenizer."""
+
     def __init__(self, folder: Path) -> None:
         self._tokenizer = chat_tokenizer(folder)
         # Writing is bound by memory traffic, so bfloat16 beats float32 even on a CPU that has to emulate it.
@@ -43,12 +45,16 @@ class Generator:
             folder, dtype=torch.bfloat16, use_safetensors=True, output_loading_info=True, **_ONLY_DATA
         )
         if report["missing_keys"]:  # The library would fill them with random numbers.
-            raise CallError("unknown_model", f"Its weights lack {min(report['missing_keys'])}. Get the model again.")
+            raise CallError(
+                "unknown_model", f"Its weights lack {min(report['missing_keys'])}.", hint="Get the model again."
+            )
 
-    def answer(self, job: Job, send: Send, models_at_work: Callable[[], int]) -> None:
-        thinking = {} if job.think is None else {"enable_thinking": job.think}
+    def answer(self, generation: Generation, send: Send, models_at_work: Callable[[], int]) -> None:
+        thinking = {}
+        if generation.think is not None:
+            thinking["enable_thinking"] = generation.think
         inputs = self._tokenizer.apply_chat_template(
-            job.messages, add_generation_prompt=True, return_tensors="pt", return_dict=True, **thinking
+            generation.messages, add_generation_prompt=True, return_tensors="pt", return_dict=True, **thinking
         )
         size = inputs["input_ids"].shape[1]
         window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
@@ -61,16 +67,22 @@ class Generator:
         if self._tokenizer.decode(inputs["input_ids"][0, -8:]).rstrip().endswith("<think>"):
             send(Text("<think>"))
         stops = self._stops()
+        max_tokens = generation.max_tokens
+        if window:
+            max_tokens = min(max_tokens, window - size)
+        processors = None
+        if generation.frequency_penalty:
+            processors = [_frequency_penalty(generation.frequency_penalty, size)]
         output = self._model.generate(
             input_ids=inputs["input_ids"],
             attention_mask=inputs["attention_mask"],
-            max_new_tokens=min(job.max_tokens, window - size) if window else job.max_tokens,
+            max_new_tokens=max_tokens,
             eos_token_id=stops or None,
             use_cache=True,  # Some models are published with it off, as they were trained.
             num_beams=1,
-            logits_processor=[_frequency_penalty(job.frequency_penalty, size)] if job.frequency_penalty else None,
+            logits_processor=processors,
             streamer=streamer,
-            **self._sampling(job.temperature),
+            **self._sampling(generation.temperature),
         )
         send(End(truncated=int(output[0, -1]) not in stops))
 

@@ -29,7 +29,7 @@ def require_extra() -> None:
     else:
         command = shlex.join([sys.executable, "-m", "pip", "install", ".[local]"])
         how = f"In a clone of OpenPrism, run: {command}"
-    raise NotInstalledError(f"Local models need the `local` extra (PyTorch and transformers). {how}")
+    raise NotInstalledError("Local models need the `local` extra (PyTorch and transformers).", hint=how)
 
 
 @cache
@@ -48,7 +48,7 @@ def named(name: str) -> Model:
         return _folder(name)
     if not _HUB_ID.fullmatch(name):
         raise UsageError(
-            f'"{name}" is not a local model. Write local/OWNER/NAME for one on Hugging Face, or local/./FOLDER.'
+            f'"{name}" is not a local model.', hint="Write local/OWNER/NAME for one on Hugging Face, or local/./FOLDER."
         )
     if model := embedded().get(name.lower()):
         return model
@@ -61,18 +61,20 @@ def _folder(name: str) -> Model:
         weights = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
         exists = folder.is_dir()
     except (OSError, RuntimeError) as error:
-        raise UsageError(f"Cannot read the model in {name}: {error} Check the path.") from None
+        raise UsageError(f"Cannot read the model in {name}: {error}", hint="Check the path.") from None
     if not exists:
-        raise UsageError(f"There is no folder {folder}. Check the path, or write local/OWNER/NAME for Hugging Face.")
+        raise UsageError(
+            f"There is no folder {folder}.", hint="Check the path, or write local/OWNER/NAME for Hugging Face."
+        )
     if not weights or not (folder / "config.json").is_file():
         raise UsageError(
-            f"{folder} is not a transformers model: it needs config.json and .safetensors weights. "
-            "For a GGUF file, run llama-server or Ollama and add it to providers.json."
+            f"{folder} is not a transformers model: it needs config.json and .safetensors weights.",
+            hint="For a GGUF file, run llama-server or Ollama and add it to providers.json.",
         )
     try:
         window = int(json.loads(read_text(folder / "config.json")).get("max_position_embeddings") or 0)
     except (ValueError, TypeError, AttributeError) as error:
-        raise UsageError(f"{folder / 'config.json'} is damaged ({error}). Copy the model again.") from None
+        raise UsageError(f"{folder / 'config.json'} is damaged ({error}).", hint="Copy the model again.") from None
     # Weights are usually two bytes each.
     return _model(str(folder), family_of(folder.resolve().name), window or None, tiny=weights <= 2 * _TINY_PARAMETERS)
 

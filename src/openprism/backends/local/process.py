@@ -4,19 +4,19 @@ A thread could not be stopped in the middle of a download or a prompt, and the l
 """
 
 import asyncio
-import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import Process
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 
-from openprism.backends.local.protocol import Failure, Job, Line, Share, decode, encode
+from openprism.backends.local.protocol import Failure, Generation, Line, Share, decode, encode
+from openprism.base.process import kill_and_wait, start_python
+from openprism.base.tasks import BackgroundTasks
 from openprism.config.config import Config
 from openprism.core.backend import CallError, Chunk, End, Status
 
 _IDLE_SECONDS = 300
 """A server gives a model's memory back after this long without a call."""
 _GRACE_SECONDS = 1
-_LONGEST_LINE = 2**24
 _DEFAULTS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_XET": "1",  # Plain HTTP stays in Python, where a signal is handled at once.
@@ -36,7 +36,7 @@ def environment(config: Config) -> dict[str, str]:
 
 
 class ModelProcess:
-    """Starts on the first job and stays for the next, so that a panelist that judges is loaded once."""
+    """Starts on the first generation and stays for the next, so that a panelist that judges is loaded once."""
 
     def __init__(self, model_id: str, env: Mapping[str, str], on_change: Callable[[], None]) -> None:
         self._model_id = model_id
@@ -45,10 +45,10 @@ class ModelProcess:
         self._turn = asyncio.Lock()
         self._child: Process | None = None
         self._idle: asyncio.TimerHandle | None = None
-        self._stopping: set[asyncio.Task[None]] = set()
+        self._stopping = BackgroundTasks()
         self.busy = False
 
-    async def run(self, job: Job) -> AsyncGenerator[Chunk, None]:
+    async def run(self, generation: Generation) -> AsyncGenerator[Chunk, None]:
         if self._turn.locked():
             yield Status("queued")
         async with self._turn:
@@ -56,9 +56,9 @@ class ModelProcess:
                 child = await self._started()
                 self.busy = True
                 self._on_change()
-                self._send(job)
+                self._send(generation)
                 while not isinstance(line := await self._receive(child), End | Failure):
-                    assert not isinstance(line, Job | Share)
+                    assert not isinstance(line, Generation | Share)
                     yield line
             except BaseException:
                 self.stop()
@@ -68,7 +68,7 @@ class ModelProcess:
                 self._on_change()
             self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.stop)
         if isinstance(line, Failure):
-            raise CallError(line.reason, line.message)
+            raise CallError(line.reason, line.cause, hint=line.hint)
         yield line
 
     def share_with(self, models: int) -> None:
@@ -81,31 +81,21 @@ class ModelProcess:
         if child:
             with suppress(ProcessLookupError):
                 child.terminate()
-            task = asyncio.create_task(_reap(child))
-            self._stopping.add(task)
-            task.add_done_callback(self._stopping.discard)
+            self._stopping.add(_reap(child))
 
     async def stopped(self) -> None:
-        await asyncio.gather(*self._stopping)
+        await self._stopping.wait()
 
     async def _started(self) -> Process:
         if self._idle:
             self._idle.cancel()
         if not self._child or self._child.returncode is not None:
-            # -P keeps the working directory, which may be a stranger's repository, off the import path.
-            command = sys.executable, "-P", "-m", f"{__package__}.worker", self._model_id
+            worker = f"{__package__}.worker"
             try:
-                self._child = await asyncio.create_subprocess_exec(
-                    *command,
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    stderr=DEVNULL,
-                    env=self._env,
-                    limit=_LONGEST_LINE,
-                    start_new_session=True,  # Ctrl-C is ours to act on.
-                )
+                # In its own session, since Ctrl-C is ours to act on.
+                self._child = await start_python("-m", worker, self._model_id, env=self._env, own_session=True)
             except OSError as error:
-                raise CallError("upstream", f"Its process could not start: {error}. Try again.") from None
+                raise CallError("upstream", f"Its process could not start: {error}.", hint="Try again.") from None
         return self._child
 
     def _send(self, line: Line) -> None:
@@ -118,8 +108,8 @@ class ModelProcess:
         if not data.endswith(b"\n"):
             raise CallError(
                 "upstream",
-                f"Its process ended with code {await child.wait()}, most likely for lack of memory. "
-                "Close other programs, or choose a smaller model.",
+                f"Its process ended with code {await child.wait()}, most likely for lack of memory.",
+                hint="Close other programs, or choose a smaller model.",
             )
         return decode(data)
 
@@ -128,6 +118,4 @@ async def _reap(child: Process) -> None:
     try:
         await asyncio.wait_for(child.communicate(), _GRACE_SECONDS)
     except TimeoutError:
-        with suppress(ProcessLookupError):
-            child.kill()
-        await child.communicate()
+        await kill_and_wait(child)

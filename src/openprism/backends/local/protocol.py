@@ -7,7 +7,9 @@ from typing import NamedTuple
 from openprism.core.backend import End, Note, Reason, Status, Text, Usage
 
 
-class Job(NamedTuple):
+class Generation(NamedTuple):
+    """One reply that the model's process is asked to write."""
+
     messages: list[dict[str, str]]
     max_tokens: int
     temperature: float | None
@@ -22,14 +24,17 @@ class Share(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why the model's process could not answer."""
+
     reason: Reason
-    message: str
+    cause: str
+    hint: str | None = None
 
 
-Line = Job | Share | Failure | Text | Note | Status | Usage | End
+Line = Generation | Share | Failure | Text | Note | Status | Usage | End
 Send = Callable[[Line], None]
 _TYPES: dict[str, Callable[..., Line]] = {
-    kind.__name__: kind for kind in (Job, Share, Failure, Text, Note, Status, Usage, End)
+    kind.__name__: kind for kind in (Generation, Share, Failure, Text, Note, Status, Usage, End)
 }
 
 
@@ -40,4 +45,6 @@ def encode(line: Line) -> bytes:
 def decode(data: bytes) -> Line:
     name, *fields = json.loads(data)
     line = _TYPES[name](*fields)
-    return End(line.truncated) if isinstance(line, End) else line
+    if isinstance(line, End):
+        return End(line.truncated)
+    return line

@@ -8,7 +8,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from openprism.backends.local.protocol import Failure, Job, Line, Share, decode, encode
+from openprism.backends.local.protocol import Failure, Generation, Line, Share, decode, encode
 from openprism.core.backend import CallError, Status
 
 if TYPE_CHECKING:
@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 
 
 class Worker:
+    """Loads one model, and answers requests from stdin in turn."""
+
     def __init__(self, model_id: str) -> None:
         self._model_id = model_id
-        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._generations: SimpleQueue[Generation] = SimpleQueue()
         self._models_at_work = 1
         # Whatever a library prints goes with stderr, and cannot break a line of ours.
         self._out = os.fdopen(os.dup(1), "wb")
@@ -28,15 +30,15 @@ class Worker:
         threading.Thread(target=self._listen, daemon=True).start()
         generator = None
         while True:
-            job = self._jobs.get()
+            generation = self._generations.get()
             try:
                 generator = generator or self._load()
-                generator.answer(job, self._send, lambda: self._models_at_work)
+                generator.answer(generation, self._send, lambda: self._models_at_work)
             except CallError as error:
-                self._send(Failure(error.reason, str(error)))
+                self._send(Failure(error.reason, error.cause, error.hint))
             except Exception as error:
                 advice = "Check the model's files and the `local` extra, or choose another model."
-                self._send(Failure("upstream", f"It could not run ({type(error).__name__}: {error}). {advice}"))
+                self._send(Failure("upstream", f"It could not run ({type(error).__name__}: {error}).", advice))
 
     def _load(self) -> "Generator":
         from openprism.backends.local.download import fetched
@@ -56,8 +58,8 @@ class Worker:
                 line = decode(data)
                 if isinstance(line, Share):
                     self._models_at_work = line.models
-                elif isinstance(line, Job):
-                    self._jobs.put(line)
+                elif isinstance(line, Generation):
+                    self._generations.put(line)
         finally:  # The parent has gone, perhaps in the middle of a line.
             os.kill(os.getpid(), signal.SIGTERM)
 

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from openprism.backends.relaying import unapplied
+from openprism.backends.unapplied import unapplied
 from openprism.base.http import Http
 from openprism.base.options import option
 from openprism.base.process import find_program

@@ -30,6 +30,8 @@ _SHARING_ENDED = (1, 19)
 
 
 class Link:
+    """An open connection to one opencode server."""
+
     dialect: type[Dialect]
     version: str
 
@@ -66,8 +68,13 @@ class Link:
     def _lost(self, error: object, *, rejected: bool) -> CallError:
         advice = "Try again." if self.server else "Check that `opencode serve` is running there."
         why = str(error).rstrip(".") or type(error).__name__
-        message = f"The connection to opencode at {self.address} failed: {why}. {advice}"
-        return CallError("upstream", message, transient=True, rejected=rejected)
+        return CallError(
+            "upstream",
+            f"The connection to opencode at {self.address} failed: {why}.",
+            hint=advice,
+            transient=True,
+            rejected=rejected,
+        )
 
     async def _send(self, ask: Ask, *, stream: bool = False) -> httpx.Response:
         request = self._client.build_request(ask.method, self.address + ask.path, params=ask.params, json=ask.body)
@@ -78,7 +85,7 @@ class Link:
         if response.status_code == 401:
             await response.aclose()
             raise CallError(
-                "auth", f"opencode at {self.address} wants its password. Set OPENCODE_SERVER_PASSWORD to that."
+                "auth", f"opencode at {self.address} wants its password.", hint="Set OPENCODE_SERVER_PASSWORD to that."
             )
         return response
 
@@ -90,7 +97,7 @@ class Link:
             said = dig(body, "data.message") or dig(body, "message") or dig(body, "name") or response.reason_phrase
             said = str(said).partition("\n")[0][:300].rstrip(".")
             advice = "Check that `opencode models` works in a terminal."
-            raise CallError("upstream", f"opencode answered {response.status_code}: {said}. {advice}")
+            raise CallError("upstream", f"opencode answered {response.status_code}: {said}.", hint=advice)
         return body
 
     async def open(self, work_dir: Path | None) -> None:
@@ -101,7 +108,9 @@ class Link:
                 self.dialect, self.version = dialect, str(version)
                 break
         else:
-            raise ConfigError(f"{self.address} is not an opencode server. Check OPENPRISM_OPENCODE_URL or _PORT.")
+            raise ConfigError(
+                f"{self.address} is not an opencode server.", hint="Check OPENPRISM_OPENCODE_URL or _PORT."
+            )
         self.directory = str(work_dir) if work_dir else None
         connected = asyncio.get_running_loop().create_future()
         self._listening = asyncio.create_task(self._listen(connected))
@@ -112,8 +121,8 @@ class Link:
             self.exposed = (await self._client.get(self.address + self.dialect.health)).is_success
         if await self._shares():
             raise ConfigError(
-                f'opencode at {self.address} publishes every session ("share": "auto"). Turn that off, or unset '
-                "OPENPRISM_OPENCODE_URL and _PORT to use a private server."
+                f'opencode at {self.address} publishes every session ("share": "auto").',
+                hint="Turn that off, or unset OPENPRISM_OPENCODE_URL and _PORT to use a private server.",
             )
 
     async def _shares(self) -> bool:
@@ -133,7 +142,9 @@ class Link:
         try:
             found = list(self.dialect.models(body))
         except MALFORMED:
-            raise ConfigError(f"The model list of opencode {self.version} cannot be read. Update OpenPrism.") from None
+            raise ConfigError(
+                f"The model list of opencode {self.version} cannot be read.", hint="Update OpenPrism."
+            ) from None
         redactor.add(key for _, settings in found for part in settings for key in keys_in(part))
         return [model for model, _ in found]
 

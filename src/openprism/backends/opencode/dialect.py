@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from openprism.backends.facts import Facts, count, dig, number
@@ -19,7 +20,10 @@ _SECRET_FIELD = re.compile(r"key|token|secret|auth|cookie|password", re.IGNORECA
 _DETAILS = ("url", "query", "filePath", "pattern", "path", "command")
 
 
-class Prompt(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    """All that one session is created with and sent."""
+
     model: Model
     system: str
     text: str
@@ -128,7 +132,9 @@ def limits_of(row: Json) -> Facts:
 
 
 def keys_in(settings: Any) -> Iterator[str]:
-    for name, value in settings.items() if isinstance(settings, dict) else ():
+    if not isinstance(settings, dict):
+        return
+    for name, value in settings.items():
         if isinstance(value, str) and _SECRET_FIELD.search(name):
             yield re.sub(r"^(?:Bearer|Basic) ", "", value)
         else:
@@ -139,7 +145,9 @@ def tool_use(name: str, given: Any, *, failed: bool) -> ToolUse:
     detail = next((str(value) for key in _DETAILS if (value := dig(given, key))), "")
     if failed:
         return ToolUse(name, f"{detail} (failed)".strip())
-    return ToolUse(name, detail, detail if name in ("webfetch", "read") else None)
+    if name in ("webfetch", "read"):
+        return ToolUse(name, detail, detail)
+    return ToolUse(name, detail, None)
 
 
 def provider_failure(model: Model, status: Any, body: Any, headers: Mapping[str, str] | None = None) -> CallError:
@@ -150,9 +158,15 @@ def provider_failure(model: Model, status: Any, body: Any, headers: Mapping[str,
 
 
 def asked(what: Any) -> CallError:
-    message = f"opencode stopped to ask about {what}, and nobody can answer. Try OPENPRISM_PANEL_TOOLS=none."
-    return CallError("upstream", message, rejected=False)
+    return CallError(
+        "upstream",
+        f"opencode stopped to ask about {what}, and nobody can answer.",
+        hint="Try OPENPRISM_PANEL_TOOLS=none.",
+        rejected=False,
+    )
 
 
 def stopped() -> CallError:
-    return CallError("upstream", "opencode ended the call before the answer was whole. Try again.", rejected=False)
+    return CallError(
+        "upstream", "opencode ended the call before the answer was whole.", hint="Try again.", rejected=False
+    )

@@ -1,4 +1,4 @@
-"""Keeping one server within reach for the whole process: the user's, or a private one that comes back if it dies."""
+"""Keeping one server available for the whole process: the user's, or a private one that comes back if it dies."""
 
 import asyncio
 import math
@@ -13,9 +13,9 @@ from openprism.backends.opencode.dialect import Ask
 from openprism.backends.opencode.logins import Logins
 from openprism.backends.opencode.private_server import PrivateServer
 from openprism.backends.opencode.session import Session
-from openprism.backends.relaying import BackgroundTasks, Shared
 from openprism.base.http import Http, is_loopback
 from openprism.base.redaction import Redactor
+from openprism.base.tasks import BackgroundTasks, CachedTask
 from openprism.config.config import Config
 from openprism.config.provider_table import TABLE
 from openprism.core.backend import Call, CallError, Chunk, End, Model
@@ -28,18 +28,22 @@ _LIST_SECONDS = 60
 
 
 class Host:
+    """The opencode server that this process uses, and its models."""
+
     def __init__(self, config: Config, http: Http, redactor: Redactor, program: Path | None) -> None:
         """With no `program`, the server is the one that the settings name."""
         self._config = config
         self._http = http
         self._redactor = redactor
         self._program = program
-        self._logins = Logins(program, config.real_env, config.cache_folder) if program else None
+        self._logins: Logins | None = None
+        if program:
+            self._logins = Logins(program, config.real_env, config.cache_folder)
         self._logins_at_start = ""
         self._link: Link | None = None
         self._models: Sequence[Model] = ()
-        self._connecting = Shared(self._connect, keep=math.inf, keep_failure=5)
-        self._relisting = Shared(self._relist, keep=1, keep_failure=1)
+        self._connecting = CachedTask(self._connect, keep=math.inf, keep_failure=5)
+        self._relisting = CachedTask(self._relist, keep=1, keep_failure=1)
         self._listed_at = 0.0
         self._left_behind: list[Ask] = []
         self._wanted = False
@@ -60,7 +64,8 @@ class Host:
         return await self._connected()
 
     async def _connected(self) -> Link:
-        if (link := self._link) and (not link.alive or self._outdated(link)):
+        link = self._link
+        if link and (not link.alive or self._outdated(link)):
             self._connecting.forget()
         return await self._connecting.get()
 
@@ -74,8 +79,10 @@ class Host:
         """`live` is for a caller that means to use opencode, rather than to see whether it could."""
         self._wanted = self._wanted or live or self._config.settings.backend == "opencode"
         logins = None if self._wanted else self._logins
-        if logins and self._config.providers and (free := logins.still_none()) is not None:
-            return free
+        if logins and self._config.providers:
+            free = logins.still_none()
+            if free is not None:
+                return free
         link = await self._connected()
         if asyncio.get_running_loop().time() > self._listed_at + _LIST_SECONDS:
             await self.fresh_models()
@@ -121,15 +128,18 @@ class Host:
                 await opened.aclose()
             if isinstance(error, TimeoutError):
                 where = link.address if link and not server else self._program
-                raise ConfigError(f"opencode at {where} does not answer. Check that `opencode serve` works.") from None
+                raise ConfigError(
+                    f"opencode at {where} does not answer.", hint="Check that `opencode serve` works."
+                ) from None
             if isinstance(error, OSError):
-                raise ConfigError(f"{self._program} cannot be run: {error}. Install opencode again.") from None
+                raise ConfigError(f"{self._program} cannot be run: {error}.", hint="Install opencode again.") from None
             if isinstance(error, CallError):
-                raise ConfigError(str(error)) from None
+                raise ConfigError(error.cause, hint=error.hint) from None
             raise
         link.guarded = bool(server and server.has_plugin)
         self._link, self._listed_at = link, asyncio.get_running_loop().time()
-        self._logins_at_start = self._logins.state() if self._logins else ""
+        if self._logins:
+            self._logins_at_start = self._logins.state()
         return link
 
     def _work_dir(self) -> Path | None:
@@ -143,14 +153,16 @@ class Host:
     def _named(self) -> Link:
         settings, env = self._config.settings, self._config.env
         text = settings.opencode_url or f"127.0.0.1:{settings.opencode_port}"
+        if "://" not in text:
+            text = f"http://{text}"
         with suppress(httpx.InvalidURL):
-            url = httpx.URL(text if "://" in text else f"http://{text}")
+            url = httpx.URL(text)
             if url.host and url.scheme in ("http", "https"):
                 password = url.password or env.get("OPENCODE_SERVER_PASSWORD") or env.get("OPENCODE_PASSWORD")
                 self._redactor.add([password or ""])
                 user = url.username or env.get("OPENCODE_SERVER_USERNAME", "opencode")
                 return Link(self._http, url, (user, password) if password else None)
-        raise ConfigError("OPENPRISM_OPENCODE_URL is not a web address. Write it as http://127.0.0.1:4096.")
+        raise ConfigError("OPENPRISM_OPENCODE_URL is not a web address.", hint="Write it as http://127.0.0.1:4096.")
 
     async def _tidy(self, link: Link) -> None:
         while self._left_behind:
@@ -167,8 +179,10 @@ class Host:
                     whole = isinstance(chunk, End)
                     yield chunk
         finally:
-            closing = self._background.add(session.close(self._closed if whole else None))
-            if not whole:  # The provider's call is stopped before another can start.
+            if whole:
+                self._background.add(session.close(self._closed))
+            else:  # The provider's call is stopped before another can start.
+                closing = self._background.add(session.close())
                 await asyncio.wait([closing], timeout=1)
 
     async def aclose(self) -> None:
@@ -184,11 +198,10 @@ class Host:
 
 def _for_opencode(config: Config) -> dict[str, str]:
     """The real environment, less any key that belongs at an address which opencode would not use."""
-    withheld = {
-        key
-        for row in TABLE
-        if (url := config.env.get(row.url_variable))
-        and not (row.name in ("openai", "anthropic") and config.real_env.get(row.url_variable) == url)
-        for key in row.key_variables
-    }
+    withheld: set[str] = set()
+    for row in TABLE:
+        url = config.env.get(row.url_variable)
+        opencode_uses_it = row.name in ("openai", "anthropic") and config.real_env.get(row.url_variable) == url
+        if url and not opencode_uses_it:
+            withheld.update(row.key_variables)
     return {name: value for name, value in config.real_env.items() if name not in withheld}

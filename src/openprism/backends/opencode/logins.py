@@ -7,8 +7,8 @@ from pathlib import Path
 
 from openprism.backends import disk_cache
 from openprism.backends.facts import dig
-from openprism.base.process import stamp, user_home
-from openprism.config import paths
+from openprism.base.home import user_home
+from openprism.base.process import stamp
 from openprism.core.backend import Model
 
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc", "plugin", "plugins")
@@ -18,8 +18,10 @@ _TRUSTED_FOR = {1: disk_cache.DAY, 2: 600}
 
 
 class Logins:
+    """What is remembered of opencode's logins between runs."""
+
     def __init__(self, program: Path, env: Mapping[str, str], cache: Path) -> None:
-        home = user_home(env) or paths.user_home()
+        home = user_home(env)
         self._data = Path(env.get("XDG_DATA_HOME") or home / ".local/share") / "opencode"
         config = Path(env.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"
         folders = filter(None, [config, home / ".opencode", env.get("OPENCODE_CONFIG_DIR"), *_MANAGED])

@@ -48,6 +48,8 @@ _DROPPED = ("OPENCODE_PASSWORD", "OPENCODE_SERVER_USERNAME", "OPENCODE_AUTO_SHAR
 
 
 class PrivateServer:
+    """An `opencode serve` process that this process starts and stops."""
+
     def __init__(self, program: Path, env: Mapping[str, str], cache: Path) -> None:
         self.program = program
         self.password = secrets.token_urlsafe(24)
@@ -90,9 +92,12 @@ class PrivateServer:
         with suppress(ValueError):
             async for line in self._child.stdout:
                 if found := _LISTENING.search(line):
-                    return 1 if found[1] else 2, found[2].decode()
+                    major = 1 if found[1] else 2
+                    return major, found[2].decode()
         said = _COLOURS.sub("", await self._child.stderr_tail())[-300:].rstrip(".") or "it gave no reason"
-        raise ConfigError(f"{self.program} did not start: {said}. Check that `opencode serve` works in a terminal.")
+        raise ConfigError(
+            f"{self.program} did not start: {said}.", hint="Check that `opencode serve` works in a terminal."
+        )
 
     def _environment(self, major: int) -> dict[str, str]:
         env = {name: value for name, value in self._env.items() if name not in _DROPPED} | dict.fromkeys(_ON, "1")
@@ -113,7 +118,9 @@ class PrivateServer:
         with suppress(ValueError):
             if isinstance(config := json.loads(self._env.get("OPENCODE_CONFIG_CONTENT") or "{}"), dict):
                 return config
-        raise ConfigError("OPENCODE_CONFIG_CONTENT is not a plain JSON object. Take out any comments, or unset it.")
+        raise ConfigError(
+            "OPENCODE_CONFIG_CONTENT is not a plain JSON object.", hint="Take out any comments, or unset it."
+        )
 
     async def aclose(self) -> None:
         await cancel_and_wait(self._draining)
@@ -123,4 +130,6 @@ class PrivateServer:
 def _merged(theirs: Any, ours: Any) -> Any:
     if isinstance(theirs, dict) and isinstance(ours, dict):
         return theirs | {name: _merged(theirs.get(name), value) for name, value in ours.items()}
-    return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return theirs + ours
+    return ours

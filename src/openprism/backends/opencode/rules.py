@@ -14,6 +14,8 @@ _NEARBY = ("*://localhost*", "*://127.*", "*://0.0.0.0*", "*://[*", "*://169.254
 
 
 class Rule(NamedTuple):
+    """Allows or denies one tool for the arguments that match a pattern."""
+
     tool: str
     pattern: str
     effect: str
@@ -21,7 +23,11 @@ class Rule(NamedTuple):
 
 def rules_for(access: Access) -> list[Rule]:
     """The last rule that matches wins. Which files may be read is for the plugin to say."""
-    allowed = [*(_WEB if access.web else ()), *(_FILES if access.folder or access.everything else ())]
+    allowed: list[str] = []
+    if access.web:
+        allowed += _WEB
+    if access.folder or access.everything:
+        allowed += _FILES
     rules = [Rule("*", "*", "deny"), *(Rule(tool, "*", "allow") for tool in allowed)]
     if access.everything:
         rules += [*(Rule(tool, "*", "allow") for tool in _THE_REST), Rule("read", "mcp:*", "deny")]

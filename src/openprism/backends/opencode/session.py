@@ -31,20 +31,41 @@ _NO_SEARCH = (
 )
 
 
+def _working_directory(link: Link, call: Call) -> str | None:
+    """A call that may use every tool works in the user's folder, or else in a private one."""
+    if not call.access.everything:
+        return link.directory
+    if call.access.folder:
+        folder = call.access.folder
+    elif link.server:
+        folder = link.server.folder / "work"
+    else:
+        return link.directory
+    folder.mkdir(exist_ok=True)
+    return str(folder)
+
+
 class Session:
+    """One call, run as an opencode session."""
+
     def __init__(self, link: Link, call: Call) -> None:
         self._link = link
         self._call = call
         self._system, text = single_prompt(call.messages)
-        directory = link.directory
-        if call.access.everything and (folder := call.access.folder or (link.server and link.server.folder / "work")):
-            folder.mkdir(exist_ok=True)
-            directory = str(folder)
+        directory = _working_directory(link, call)
         if call.access.folder:
             self._system += f"\n\nThe user's files are in {call.access.folder}."
         images = [image for message in call.messages for image in message.images]
-        system, agent = ("", dialect.AGENT) if link.guarded else (self._system, dialect.AGENT if link.server else None)
-        self._api = link.dialect(Prompt(call.model, system, text, images, rules_for(call.access), agent, directory))
+        prompt = Prompt(
+            model=call.model,
+            system="" if link.guarded else self._system,  # The plugin reads it from the terms.
+            text=text,
+            images=images,
+            rules=rules_for(call.access),
+            agent=dialect.AGENT if link.guarded or link.server else None,
+            directory=directory,
+        )
+        self._api = link.dialect(prompt)
         self._id: str | None = None
         self._inbox = Inbox()
         self._opening: asyncio.Task[None] | None = None
@@ -71,8 +92,12 @@ class Session:
                         if isinstance(chunk, End):
                             return
         except MALFORMED:
-            message = f"opencode {self._link.version} sent a reply of an unknown shape. Update it and OpenPrism."
-            raise CallError("upstream", message, rejected=False) from None
+            raise CallError(
+                "upstream",
+                f"opencode {self._link.version} sent a reply of an unknown shape.",
+                hint="Update it and OpenPrism.",
+                rejected=False,
+            ) from None
         except OSError as error:
             raise CallError("upstream", f"Cannot write to the temporary folder: {error}.", transient=True) from None
 
@@ -83,15 +108,21 @@ class Session:
             raise ValueError(session)
         return session
 
+    async def _spare_or_new(self) -> str:
+        wanted = self._api.create()
+        for at, (made_by, session) in enumerate(self._link.spares):
+            if made_by == wanted:
+                del self._link.spares[at]
+                return session
+        return await self._create()
+
     async def _open(self) -> None:
-        spares, wanted = self._link.spares, self._api.create()
-        at = next((at for at, (made_by, _) in enumerate(spares) if made_by == wanted), None)
-        self._id = session = await self._create() if at is None else spares.pop(at)[1]
+        self._id = session = await self._spare_or_new()
         self._link.inboxes[session] = self._inbox
         if self._link.server:
             self._link.server.terms_file(session).write_text(json.dumps(self._terms()), encoding="utf-8")
         if not self._link.alive:
-            raise CallError("upstream", "opencode stopped. Try again.", transient=True)
+            raise CallError("upstream", "opencode stopped.", hint="Try again.", transient=True)
         if not self._closing:
             self._sent = True
             await self._link.ask(self._api.send(session))
@@ -132,34 +163,48 @@ class Session:
             count(dig(step.tokens, name)) or 0 for name in ("input", "output", "reasoning", "cache.read", "cache.write")
         )
         before = self._usage
+        cost = None
+        if self._call.model.output_price is not None:  # It reports a cost of zero where it knows no price.
+            cost = (before.cost_usd or 0) + (step.cost or 0)
         self._usage = Usage(
             (before.input_tokens or 0) + fresh + cached + stored,
             (before.output_tokens or 0) + written + thought,
-            # It reports a cost of zero where it knows no price.
-            None if self._call.model.output_price is None else (before.cost_usd or 0) + (step.cost or 0),
+            cost,
             before.cached_tokens + cached,
         )
         if self._usage.input_tokens or self._usage.output_tokens:
             yield self._usage
-        goes_on, self._tool_called, self._wrote = self._tool_called, False, False
+        goes_on = self._tool_called
+        self._tool_called = self._wrote = False
         self._steps += 1
         if step.finish == "content-filter":
             raise refused(step.finish)
         if step.finish in ("unknown", "error") and not goes_on:
-            raise CallError("upstream", "The reply broke off. Try again.", transient=True, rejected=False)
+            raise CallError("upstream", "The reply broke off.", hint="Try again.", transient=True, rejected=False)
         if step.finish == "length" or not goes_on:
             yield End(truncated=step.finish == "length")
         elif not self._call.access:
-            message = "It tried to use a tool, and has none here. Try again, or choose another model."
-            raise CallError("upstream", message, transient=True, rejected=False)
+            raise CallError(
+                "upstream",
+                "It tried to use a tool, and has none here.",
+                hint="Try again, or choose another model.",
+                transient=True,
+                rejected=False,
+            )
         elif self._steps >= _REQUESTS_WITH_TOOLS:
-            message = f"It was still using tools after {self._steps} turns. Ask a narrower question."
-            raise CallError("empty", message, rejected=False)
+            raise CallError(
+                "empty",
+                f"It was still using tools after {self._steps} turns.",
+                hint="Ask a narrower question.",
+                rejected=False,
+            )
 
     def _retry(self, retry: Retry) -> None:
         """The engine does the retrying, unless starting again would throw paid tool turns away."""
         wait = max(0.0, retry.at - time.time())
-        status = retry.status or self._recorded_status() or (429 if _SOUNDS_BUSY.search(retry.said) else None)
+        status = retry.status or self._recorded_status()
+        if not status:
+            status = 429 if _SOUNDS_BUSY.search(retry.said) else None
         error = dialect.provider_failure(self._call.model, status, retry.said)
         if wait > _LONG_WAIT:
             reason = "rate_limited" if status is None else error.reason

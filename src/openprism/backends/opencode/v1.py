@@ -19,6 +19,8 @@ def _at(directory: str | None) -> dict[str, str] | None:
 
 
 class V1:
+    """Builds the requests and reads the events of one opencode 1 session."""
+
     major: ClassVar[int] = 1
     health: ClassVar[str] = "/global/health"
     events: ClassVar[str] = "/global/event"
@@ -79,8 +81,10 @@ class V1:
         return Ask("DELETE", f"/session/{session}", self._where)
 
     def read(self, kind: str, data: Json) -> Iterator[SessionEvent]:
-        if kind == "message.part.delta":
-            yield (Thought if data["partID"] in self._thoughts else Text)(str(data["delta"]))
+        if kind == "message.part.delta" and data["partID"] in self._thoughts:
+            yield Thought(str(data["delta"]))
+        elif kind == "message.part.delta":
+            yield Text(str(data["delta"]))
         elif kind == "message.part.updated":
             yield from self._part(data["part"])
         elif kind == "session.status" and (status := data["status"])["type"] == "retry":
@@ -112,6 +116,8 @@ class V1:
             return dialect.stopped()
         if name in _REASONS:
             reason, advice = _REASONS[name]
-            return CallError(reason, f"{self._prompt.model.provider} (through opencode): {said.rstrip('.')}. {advice}")
+            return CallError(
+                reason, f"{self._prompt.model.provider} (through opencode): {said.rstrip('.')}.", hint=advice
+            )
         body = data.get("responseBody") or said
         return dialect.provider_failure(self._prompt.model, data.get("statusCode"), body, data.get("responseHeaders"))

@@ -22,6 +22,8 @@ _SPENT = ("quota", "budget-limit", "model-budget-limit", "chatgpt-limit", "free-
 
 
 class V2:
+    """Builds the requests and reads the events of one opencode 2 session."""
+
     major: ClassVar[int] = 2
     health: ClassVar[str] = "/api/info"
     events: ClassVar[str] = "/api/event"
@@ -35,8 +37,11 @@ class V2:
         for row in body["data"]:
             if row.get("enabled") is False:
                 continue
-            released, limits = number(dig(row, "time.released"), 0.001) or None, dialect.limits_of(row)
-            facts = ({} if limits == _GUESSED_LIMITS and not released else limits) | {
+            released = number(dig(row, "time.released"), 0.001) or None
+            limits = dialect.limits_of(row)
+            if limits == _GUESSED_LIMITS and not released:
+                limits = {}
+            facts = limits | {
                 "chat": row.get("type", "chat") == "chat" and dig(row, "capabilities.output") in (["text"], None),
                 "images": "image" in (dig(row, "capabilities.input") or ()),
                 "tools": dig(row, "capabilities.tools"),
@@ -80,31 +85,42 @@ class V2:
         return Ask("DELETE", f"/api/session/{session}")
 
     def read(self, kind: str, data: Json) -> Iterator[SessionEvent]:
-        match kind.removeprefix("session."):
+        kind = kind.removeprefix("session.")
+        match kind:
             case "text.delta":
                 yield Text(str(data["delta"]))
             case "reasoning.delta":
                 yield Thought(str(data["delta"]))
             case "execution.started":
                 yield Began()
-            case "tool.input.started":
-                self._tools[data["id"]] = str(data["name"])
-                yield ToolCalled()
-            case "tool.called":
-                self._inputs[data["id"]] = data.get("input")
-            case "tool.success" | "tool.failed":
-                name, given = self._tools.get(data["id"], "tool"), self._inputs.pop(data["id"], None)
-                yield dialect.tool_use(name, given, failed=kind.endswith("failed"))
+            case "tool.input.started" | "tool.called" | "tool.success" | "tool.failed":
+                yield from self._read_tool(kind, data)
             case "step.ended":
                 yield Step(str(data.get("finish")), data.get("tokens") or {}, number(data.get("cost")))
             case "retry.scheduled":
                 yield Retry(*_error_body(data["error"]), data["at"] / 1000)
-            case "step.failed" | "execution.failed":
-                raise self._failure(data["error"])
             case "form.created":
                 form = data["form"]
                 path = f"/api/session/{form['sessionID']}/form/{form['id']}"
                 yield Form(Ask("DELETE", path), str(dig(form, "metadata.kind")))
+            case _:
+                self._raise_if_ended(kind, data)
+
+    def _read_tool(self, kind: str, data: Json) -> Iterator[SessionEvent]:
+        if kind == "tool.input.started":
+            self._tools[data["id"]] = str(data["name"])
+            yield ToolCalled()
+        elif kind == "tool.called":
+            self._inputs[data["id"]] = data.get("input")
+        else:
+            name = self._tools.get(data["id"], "tool")
+            given = self._inputs.pop(data["id"], None)
+            yield dialect.tool_use(name, given, failed=kind == "tool.failed")
+
+    def _raise_if_ended(self, kind: str, data: Json) -> None:
+        match kind:
+            case "step.failed" | "execution.failed":
+                raise self._failure(data["error"])
             case "permission.asked":
                 raise dialect.asked(data.get("action"))
             case "execution.succeeded" | "execution.interrupted" | "deleted":
@@ -115,7 +131,8 @@ class V2:
             return refused("content filter")
         if _kind(error) in _SPENT:
             said = f"{self._prompt.model.provider} (through opencode): {str(error.get('message')).rstrip('.')}."
-            return CallError("no_credit", f"{said} Add credit or wait for the limit to reset, or choose another model.")
+            hint = "Add credit or wait for the limit to reset, or choose another model."
+            return CallError("no_credit", said, hint=hint)
         said, status = _error_body(error)
         return dialect.provider_failure(self._prompt.model, status, said)
 

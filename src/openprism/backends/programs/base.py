@@ -7,11 +7,12 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from openprism.backends.relaying import BackgroundTasks, Shared, unapplied
+from openprism.backends.unapplied import unapplied
 from openprism.base.http import Http
 from openprism.base.options import option
 from openprism.base.process import Child, find_program
 from openprism.base.redaction import Redactor
+from openprism.base.tasks import BackgroundTasks, CachedTask
 from openprism.config.config import Config
 from openprism.core.backend import Backend, Call, CallError, Chunk, End
 from openprism.errors import ConfigError, NotInstalledError
@@ -40,7 +41,7 @@ class ProgramBackend(Backend):
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         self.config = config
-        self._login = Shared(self.check_login, keep=3600, keep_failure=10)
+        self._login = CachedTask(self.check_login, keep=3600, keep_failure=10)
         self._background = BackgroundTasks()
 
     @abstractmethod

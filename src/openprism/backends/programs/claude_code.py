@@ -13,10 +13,10 @@ from openprism.backends.direct.wires.wire import Json, text_of
 from openprism.backends.facts import dig
 from openprism.backends.programs.base import ProgramBackend
 from openprism.backends.programs.claude_output import CHECK, LOG_IN, parsed, read_reply
-from openprism.backends.relaying import Shared
 from openprism.base.http import Http
 from openprism.base.process import Child, stamp
 from openprism.base.redaction import Redactor
+from openprism.base.tasks import CachedTask
 from openprism.config.config import Config
 from openprism.core.backend import Abilities, Call, Chunk, Model
 from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of
@@ -52,7 +52,7 @@ class ClaudeCodeBackend(ProgramBackend):
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         super().__init__(config, http, redactor)
-        self._pricing = Shared(self._ask_prices, keep=3600, keep_failure=10)
+        self._pricing = CachedTask(self._ask_prices, keep=3600, keep_failure=10)
         self._prices: dict[str, list[float]] = {}
 
     @property

@@ -36,8 +36,8 @@ _WHY = {
 class UnsendableError(UsageError):
     """A file that was named cannot be sent. One that was found in a folder is left out for this `kind` of reason."""
 
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, kind: str, cause: str, *, hint: str | None = None) -> None:
+        super().__init__(cause, hint=hint)
         self.kind = kind
 
 
@@ -46,7 +46,9 @@ def inside(path: Path, roots: Sequence[Path] | None, shown: str) -> Path:
     real = Path(os.path.realpath(path))
     if roots is not None and not any(real.is_relative_to(root.resolve()) for root in roots):
         project = ", ".join(map(str, roots))
-        raise UsageError(f"{shown} is outside the project ({project}). Name a path inside it, or paste the text.")
+        raise UsageError(
+            f"{shown} is outside the project ({project}).", hint="Name a path inside it, or paste the text."
+        )
     return real
 
 
@@ -79,7 +81,9 @@ class Attachments:
     def add(self, name: str | Path) -> None:
         shown = str(name)
         if not shown.strip():
-            raise UsageError("A file's path is empty, as when a variable is not set. For this folder, write a dot.")
+            raise UsageError(
+                "A file's path is empty, as when a variable is not set.", hint="For this folder, write a dot."
+            )
         try:
             # A name that exists is never a pattern.
             if os.path.lexists(self._cwd / expanded(shown)):
@@ -88,7 +92,9 @@ class Attachments:
                 found = sum(map(self._add_pattern, alternatives(shown)))
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else error
-            raise UsageError(f"Cannot read {shown}: {why}. Check the path; it starts from {self._cwd}.") from None
+            raise UsageError(
+                f"Cannot read {shown}: {why}.", hint=f"Check the path; it starts from {self._cwd}."
+            ) from None
         if not found:
             why = " ".join(self.notes) or "Files that git ignores or that you exclude are left out."
             raise UsageError(f"{shown} matches no file that can be sent. {why}")
@@ -122,20 +128,22 @@ class Attachments:
 
     def _add_pattern(self, pattern: str) -> int:
         parts = (self._cwd / expanded(pattern)).parts
-        # A folder's own name may hold such a character.
-        magic = (at for at, part in enumerate(parts) if set(part) & set("*?[") and not Path(*parts[: at + 1]).exists())
         name, lines = split_range(pattern)
         if lines and (self._cwd / expanded(name)).is_file():
             return self._add_named(name, lines)
-        if (start := next(magic, None)) is not None:
-            return self._add_folder(Path(*parts[:start]), pattern, "/".join(parts[start:]))
+        for at, part in enumerate(parts):
+            # A folder's own name may hold such a character.
+            if set(part) & set("*?[") and not Path(*parts[: at + 1]).exists():
+                return self._add_folder(Path(*parts[:at]), pattern, "/".join(parts[at:]))
         return self._add_path(pattern)
 
     def _add_path(self, name: str) -> int:
         if not name:
             return 0
         path = self._cwd / expanded(name)
-        return self._add_folder(path, name, None) if path.is_dir() else self._add_named(name, None)
+        if path.is_dir():
+            return self._add_folder(path, name, None)
+        return self._add_named(name, None)
 
     def _add_named(self, name: str, lines: LineRange | None) -> int:
         path = self._cwd / expanded(name)
@@ -146,12 +154,13 @@ class Attachments:
         confined = self._roots is not None
         if path.exists() and not path.is_file():
             if confined:
-                raise UsageError(f"{name} is not a regular file. Name a file or a folder.")
+                raise UsageError(f"{name} is not a regular file.", hint="Name a file or a folder.")
             self._add_pipe(path, label)
         elif confined and (is_secret(path) or is_secret(real)):
             raise _secret(name)
         else:
-            label += f":{lines[0]}-{lines[1] or ''}" if lines else ""
+            if lines:
+                label += f":{lines[0]}-{lines[1] or ''}"
             self._add_file(label, FileRef(str(real), lines, named=not confined))
         return 1
 
@@ -171,7 +180,7 @@ class Attachments:
 
         real = inside(folder, self._roots, shown)
         if is_secret(real / "any"):
-            raise UsageError(f"{shown} is a folder of secrets, so it is not sent. Name other files.")
+            raise UsageError(f"{shown} is a folder of secrets, so it is not sent.", hint="Name other files.")
         wanted = GitIgnoreSpec.from_lines([f"/{pattern}"], backend="simple") if pattern else None
         base = self._label(folder)
         found = 0
@@ -183,7 +192,8 @@ class Attachments:
                 continue
             if self.exclusions.match(f"{folder}/{entry.relative}", entry.relative):
                 continue
-            if why := self._try_file(label, entry.real) if entry.kind == "file" else entry.kind:
+            why = self._try_file(label, entry.real) if entry.kind == "file" else entry.kind
+            if why:
                 self._left_out[why].append(label)
             else:
                 found += 1
@@ -201,7 +211,9 @@ class Attachments:
 
     def _label(self, path: Path) -> str:
         path = Path(os.path.normpath(path))
-        return (path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path).as_posix()
+        if path.is_relative_to(self._cwd):
+            path = path.relative_to(self._cwd)
+        return path.as_posix()
 
     def _add_file(self, label: str, file: FileRef) -> None:
         if label not in self.files:
@@ -223,12 +235,15 @@ class Attachments:
         media_type = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
         is_document = data.startswith(PDF) or label.lower().endswith(".ipynb")
         if not (media_type or is_document) and is_binary(data):
-            raise UnsendableError("binary", f"{label} is not text, PDF, PNG or JPEG. Convert it, or save it as UTF-8.")
+            raise UnsendableError(
+                "binary", f"{label} is not text, PDF, PNG or JPEG.", hint="Convert it, or save it as UTF-8."
+            )
         if is_document or lines:
             data += _rest_of_source(label, stream, size)
         else:
             self._check_room(size, label)
-            data += stream.read(MATERIAL_LIMIT + 1) if len(data) == HEAD else b""
+            if len(data) == HEAD:
+                data += stream.read(MATERIAL_LIMIT + 1)
             self._check_room(len(data), label)
         if media_type:
             return Image(label, f"data:{media_type};base64,{base64.b64encode(data).decode()}")
@@ -237,7 +252,9 @@ class Attachments:
             raise _secret(label)
         if left_out:
             self._left_out["no text"].append(f"{left_out} of {label}")
-        return Material(label, _lines_of(label, text, lines) if lines else text)
+        if lines:
+            text = _lines_of(label, text, lines)
+        return Material(label, text)
 
     def _keep(self, item: Material | Image) -> None:
         self.count(item)
@@ -249,19 +266,22 @@ class Attachments:
     def _check_room(self, more: int, label: str) -> None:
         if self._size + more > MATERIAL_LIMIT:
             raise UsageError(
-                f"With {label}, the material passes the limit of {MATERIAL_LIMIT // 1_000_000} MB. "
-                "Attach fewer or smaller files. Nothing was sent."
+                f"With {label}, the material passes the limit of {MATERIAL_LIMIT // 1_000_000} MB.",
+                hint="Attach fewer or smaller files. Nothing was sent.",
             )
 
 
 def _secret(name: str) -> UnsendableError:
-    message = f"{name} is a secret file, so it is not sent. Paste the part that matters, without keys."
-    return UnsendableError("secret", message)
+    return UnsendableError(
+        "secret", f"{name} is a secret file, so it is not sent.", hint="Paste the part that matters, without keys."
+    )
 
 
 def _rest_of_source(label: str, stream: BinaryIO, size: int) -> bytes:
     if size > _SOURCE_LIMIT or len(rest := stream.read(_SOURCE_LIMIT)) == _SOURCE_LIMIT:
-        raise UsageError(f"{label} passes the limit of {_SOURCE_LIMIT // 1_000_000} MB for one file. Attach a part.")
+        raise UsageError(
+            f"{label} passes the limit of {_SOURCE_LIMIT // 1_000_000} MB for one file.", hint="Attach a part."
+        )
     return rest
 
 
@@ -274,19 +294,29 @@ def _document(label: str, data: bytes) -> Document:
         raise UnsendableError("no text", f"{label} {error}") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        message = f"{label} is not UTF-8 text (see line {line}), so nothing was sent. Convert it, or save it as UTF-8."
-        raise UnsendableError("encoding", message) from None
-    return read_notebook(text) if label.lower().endswith(".ipynb") else Document(text)
+        raise UnsendableError(
+            "encoding",
+            f"{label} is not UTF-8 text (see line {line}), so nothing was sent.",
+            hint="Convert it, or save it as UTF-8.",
+        ) from None
+    if label.lower().endswith(".ipynb"):
+        return read_notebook(text)
+    return Document(text)
 
 
 def _lines_of(label: str, text: str, wanted: LineRange) -> str:
     first, last = wanted
     lines = text.removesuffix("\n").split("\n")
     if first > len(lines):
-        raise UsageError(f"{label} starts past the end of the file, which has {len(lines):,} lines. Name other lines.")
+        raise UsageError(
+            f"{label} starts past the end of the file, which has {len(lines):,} lines.", hint="Name other lines."
+        )
     return "\n".join(lines[first - 1 : last])
 
 
 def some(labels: Sequence[str]) -> str:
     more = len(labels) - _NAMED_IN_A_NOTE
-    return ", ".join(labels[:_NAMED_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")
+    named = ", ".join(labels[:_NAMED_IN_A_NOTE])
+    if more > 0:
+        return f"{named} and {more:,} more"
+    return named

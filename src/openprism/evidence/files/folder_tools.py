@@ -60,8 +60,10 @@ class _Index:
         try:
             entries = list(islice(walk(self._root, env), _MOST_ENTRIES + 1))
         except RecursionError:
-            raise ConfigError("The folders in --dir are nested too deeply. Name a smaller one.") from None
-        self._notes = [f"[Only the first {_MOST_ENTRIES:,} files are covered.]"] * (len(entries) > _MOST_ENTRIES)
+            raise ConfigError("The folders in --dir are nested too deeply.", hint="Name a smaller one.") from None
+        self._notes: list[str] = []
+        if len(entries) > _MOST_ENTRIES:
+            self._notes.append(f"[Only the first {_MOST_ENTRIES:,} files are covered.]")
         links = {entry.path: entry.target for entry in entries if entry.target}
         # What `.env` or `.ssh` links to is as secret as they are.
         hidden = tuple(
@@ -88,8 +90,10 @@ class _Index:
         names = [name for name in self._files if top in (".", name) or name.startswith(f"{top}/")]
         if not names and top != ".":
             raise OpenPrismError(f"{path} {_MISSING}")
+        if glob == "*":
+            return names
         wanted = f"*/{glob.replace('**/', '*').lstrip('/')}"
-        return names if glob == "*" else [name for name in names if fnmatch.fnmatchcase(f"/{name}", wanted)]
+        return [name for name in names if fnmatch.fnmatchcase(f"/{name}", wanted)]
 
     def _bytes(self, name: str) -> bytes:
         real = self._files.get(name)
@@ -116,7 +120,10 @@ class _Index:
     def listing(self, arguments: _List) -> ToolResult:
         lines = self._under(arguments.path, arguments.glob)
         if arguments.glob == "*" and sum(map(len, lines)) + len(lines) > PAGE:
-            depth = (top := self._name(arguments.path)).count("/") + (top != ".") + 1
+            top = self._name(arguments.path)
+            depth = 1
+            if top != ".":
+                depth += len(top.split("/"))
             counts = Counter("/".join(name.split("/")[:depth]) for name in lines)
             lines = [name if name in self._files else f"{name}/ ({count:,} files)" for name, count in counts.items()]
         return ToolResult(paged("\n".join(self._notes + (lines or ["No files."])), arguments.page))
@@ -164,9 +171,9 @@ def _compiled(pattern: str) -> Any:
     try:
         compiled = re2.compile(f"(?m){pattern}".encode(), options)
     except re2.error:
-        raise OpenPrismError("That is not an RE2 pattern. Escape brackets; there is no look-around.") from None
+        raise OpenPrismError("That is not an RE2 pattern.", hint="Escape brackets; there is no look-around.") from None
     if compiled.programsize > _LARGEST_PROGRAM:
-        raise OpenPrismError("That pattern is too complex. Use a simpler one.")
+        raise OpenPrismError("That pattern is too complex.", hint="Use a simpler one.")
     return compiled
 
 
@@ -174,14 +181,28 @@ def _matching_lines(pattern: Any, data: bytes) -> Iterator[str]:
     at, number = 0, 1
     while at < len(data) and (match := pattern.search(data, at)):
         start = data.rfind(b"\n", 0, match.start()) + 1
-        end = found if (found := data.find(b"\n", match.start())) >= 0 else len(data)
+        end = data.find(b"\n", match.start())
+        if end < 0:
+            end = len(data)
         if start == len(data):
             return
         number += data.count(b"\n", at, start)
-        left = start if end - start <= _SHOWN_OF_A_LINE else max(start, match.start() - _SHOWN_OF_A_LINE // 3)
-        right = min(end, left + _SHOWN_OF_A_LINE)
-        yield f"{number}: {'[…]' * (left > start)}{data[left:right].decode(errors='replace')}{'[…]' * (right < end)}"
+        yield f"{number}: {_excerpt(data, start, end, match.start())}"
         at, number = end + 1, number + 1
+
+
+def _excerpt(data: bytes, start: int, end: int, match: int) -> str:
+    """The line from `start` to `end`, or of a long one the part around the match."""
+    left = start
+    if end - start > _SHOWN_OF_A_LINE:
+        left = max(start, match - _SHOWN_OF_A_LINE // 3)
+    right = min(end, left + _SHOWN_OF_A_LINE)
+    text = data[left:right].decode(errors="replace")
+    if left > start:
+        text = f"[…]{text}"
+    if right < end:
+        text = f"{text}[…]"
+    return text
 
 
 def folder_tools(folder: Path, env: Mapping[str, str], exclusions: Exclusions | None) -> tuple[Tool, ...]:
@@ -199,7 +220,7 @@ def folder_tools(folder: Path, env: Mapping[str, str], exclusions: Exclusions | 
                 async with asyncio.timeout(2 * _SEARCH_SECONDS):
                     return await off_loop(lambda: work(made[0], arguments))
             except TimeoutError:
-                raise OpenPrismError("That took too long. Ask for less.") from None
+                raise OpenPrismError("That took too long.", hint="Ask for less.") from None
 
         return Function(name, about, shape, run)
 

@@ -1,7 +1,6 @@
 """Which files are ignored: git's own answer in a repository, and elsewhere the .gitignore files."""
 
 import os
-import shutil
 import stat
 import subprocess
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from openprism.base.process import find_on_path
 from openprism.errors import UsageError
 
 if TYPE_CHECKING:
@@ -59,9 +59,9 @@ class _GitAnswer:
 
 def _ask_git(top: Path, env: Mapping[str, str]) -> IgnoreRules | None:
     """None if this is no repository, or git is not installed."""
-    # A relative entry would let a cloned repository supply its own `git`.
-    search = os.pathsep.join(entry for entry in env.get("PATH", "").split(os.pathsep) if Path(entry).is_absolute())
-    git = os.path.lexists(top / ".git") and shutil.which("git", path=search)
+    if not os.path.lexists(top / ".git"):
+        return None
+    git = find_on_path("git", env)
     if not git:
         return None
     # In a hook, GIT_DIR and its like name the hook's repository, which may not be this one.
@@ -73,7 +73,9 @@ def _ask_git(top: Path, env: Mapping[str, str]) -> IgnoreRules | None:
             command, cwd=top, env=own, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS, check=False
         )
     except subprocess.TimeoutExpired:
-        raise UsageError(f"git took over {_GIT_SECONDS} s to list what {top} ignores. Name files one by one.") from None
+        raise UsageError(
+            f"git took over {_GIT_SECONDS} s to list what {top} ignores.", hint="Name files one by one."
+        ) from None
     if b"not a git repository" in done.stderr:
         return None
     if done.returncode:

@@ -15,7 +15,9 @@ _RANGE = re.compile(r"(.+):(\d{1,9})(-(\d{0,9}))?")
 def expanded(path: str | Path) -> Path:
     found = Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for a name such as ~draft.txt
     if found.parts[:1] == ("~",):
-        raise UsageError(f"{path} starts from a home folder, and there is none. Set HOME, or give the full path.")
+        raise UsageError(
+            f"{path} starts from a home folder, and there is none.", hint="Set HOME, or give the full path."
+        )
     return found
 
 
@@ -28,7 +30,7 @@ def alternatives(pattern: str) -> list[str]:
     try:
         return bracex.expand(pattern.replace(os.sep, "/"), keep_escapes=True, limit=_MOST_ALTERNATIVES)
     except bracex.ExpansionLimitException:
-        raise UsageError(f"{pattern} stands for over {_MOST_ALTERNATIVES:,} names. Use * in it.") from None
+        raise UsageError(f"{pattern} stands for over {_MOST_ALTERNATIVES:,} names.", hint="Use * in it.") from None
 
 
 def split_range(name: str) -> tuple[str, LineRange | None]:
@@ -37,9 +39,13 @@ def split_range(name: str) -> tuple[str, LineRange | None]:
     if not found:
         return name, None
     first = int(found[2])
-    last = int(found[4] or 0) or None if found[3] else first
+    last: int | None = first
+    if found[3]:
+        last = int(found[4] or 0) or None
     if first < 1 or first > (last or first):
-        raise UsageError(f"{name} is not a range of lines. Write FROM-TO, with the smaller first and counting from 1.")
+        raise UsageError(
+            f"{name} is not a range of lines.", hint="Write FROM-TO, with the smaller first and counting from 1."
+        )
     return found[1], (first, last)
 
 
@@ -56,7 +62,9 @@ class Exclusions:
             try:
                 self._spec = GitIgnoreSpec.from_lines(lines, backend="simple")
             except ValueError as error:
-                raise UsageError(f"{error}. Write what to exclude as in .gitignore, such as *.lock or docs/.") from None
+                raise UsageError(
+                    f"{error}.", hint="Write what to exclude as in .gitignore, such as *.lock or docs/."
+                ) from None
 
     def _anchored(self, pattern: str) -> str:
         path = self._cwd / expanded(pattern)

@@ -13,6 +13,8 @@ Kind = Literal["file", "ignored", "secret", "outside link", "folder link", "spec
 
 
 class Entry(NamedTuple):
+    """A file or folder that a walk found."""
+
     relative: str
     """From the folder walked, with forward slashes."""
     path: str
@@ -44,7 +46,7 @@ def _walk(root: Path, folder: str, relative: str, rules: IgnoreRules, env: Mappi
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
     except OSError:
-        yield Entry(relative.rstrip("/") or ".", folder, "unreadable", True)
+        yield Entry(relative.rstrip("/") or ".", folder, "unreadable", is_dir=True)
         return
     if relative and any(entry.name == ".git" for entry in entries):  # A repository of its own, such as a submodule.
         rules = ignore_rules(Path(folder), env)
@@ -61,9 +63,11 @@ def _walk(root: Path, folder: str, relative: str, rules: IgnoreRules, env: Mappi
             continue
         elif target:
             kind = _link_kind(root, Path(target))
+        elif entry.is_file():
+            kind = "file"
         else:
-            kind = "file" if entry.is_file() else "special"
-        yield Entry(relative + name, entry.path, kind, is_dir, target)
+            kind = "special"
+        yield Entry(relative + name, entry.path, kind, is_dir=is_dir, target=target)
 
 
 def _link_kind(root: Path, target: Path) -> Kind:
@@ -71,4 +75,8 @@ def _link_kind(root: Path, target: Path) -> Kind:
         return "outside link"
     if is_secret(target.relative_to(root)):
         return "secret"
-    return "folder link" if target.is_dir() else "file" if target.is_file() else "special"
+    if target.is_dir():
+        return "folder link"
+    if target.is_file():
+        return "file"
+    return "special"

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
 
+from openprism.base.tasks import BackgroundTasks
+
 T = TypeVar("T")
 _KEPT_SECONDS = 600
 
@@ -17,13 +19,13 @@ class _Flight(Generic[T]):
     waiters: int = 0
 
 
-class Shared(Generic[T]):
+class ResultCache(Generic[T]):
     """Keeps recent results, and joins identical work in flight. A failure is never kept."""
 
     def __init__(self, room: int, size_of: Callable[[T], int]) -> None:
         self._kept: TTLCache[Hashable, T] = TTLCache(room, _KEPT_SECONDS, getsizeof=size_of)
         self._flights: dict[Hashable, _Flight[T]] = {}
-        self._tasks: set[asyncio.Task[T]] = set()
+        self._tasks = BackgroundTasks()
 
     async def get(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The work goes on for as long as any caller waits for it."""
@@ -31,9 +33,8 @@ class Shared(Generic[T]):
             return kept
         flight = self._flights.get(key)
         if flight is None:
-            flight = self._flights[key] = _Flight(asyncio.create_task(self._keep(key, work)))
-            self._tasks.add(flight.task)
-            flight.task.add_done_callback(self._ended)
+            flight = self._flights[key] = _Flight(self._tasks.add(self._keep(key, work)))
+            flight.task.add_done_callback(_mark_failure_seen)
         flight.waiters += 1
         try:
             await asyncio.wait([flight.task])  # Unlike a plain await, this does not pass a cancel on.
@@ -50,12 +51,11 @@ class Shared(Generic[T]):
             self._kept[key] = value
         return value
 
-    def _ended(self, task: asyncio.Task[T]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # With nobody left to read it, asyncio would print it.
-
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.finish()
+
+
+def _mark_failure_seen(task: "asyncio.Task[Any]") -> None:
+    """With nobody left to read it, asyncio would print it."""
+    if not task.cancelled():
+        task.exception()

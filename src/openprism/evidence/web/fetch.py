@@ -2,19 +2,17 @@
 
 import asyncio
 import json
-import sys
-from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import Field
 
+from openprism.base.process import kill_and_wait, start_python
 from openprism.base.text import is_binary
 from openprism.core.request import Tool, ToolResult
 from openprism.errors import OpenPrismError
 from openprism.evidence.function_tool import Function, PagedArguments, off_loop, paged
 from openprism.evidence.web import extractor
-from openprism.evidence.web.cache import Shared
+from openprism.evidence.web.cache import ResultCache
 from openprism.evidence.web.fetch_guard import LARGEST, Download, Guard
 from openprism.evidence.web.links import Links, urls_in
 
@@ -26,19 +24,23 @@ _UNREADABLE = "The page could not be turned into text."
 
 
 class Page(NamedTuple):
+    """A fetched page's final URL and its text."""
+
     url: str
     text: str
 
 
 class Pages:
+    """Fetches pages as text, and keeps recent ones."""
+
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        self._shared: Shared[Page] = Shared(_CACHE_CHARACTERS, lambda page: len(page.text) + 1000)
+        self._cache: ResultCache[Page] = ResultCache(_CACHE_CHARACTERS, lambda page: len(page.text) + 1000)
         self._room = asyncio.Semaphore(_PAGES_AT_ONCE)
         self._extractors = asyncio.Semaphore(_EXTRACTORS_AT_ONCE)
 
     async def get(self, url: str) -> Page:
-        return await self._shared.get(url, lambda: self._load(url))
+        return await self._cache.get(url, lambda: self._load(url))
 
     async def _load(self, url: str) -> Page:
         async with self._room:
@@ -51,7 +53,9 @@ class Pages:
     async def _readable(self, download: Download) -> str:
         body, kind = download.body, download.media_type
         if is_binary(body):
-            raise OpenPrismError(f"That is not text or HTML ({kind[:60] or 'no type'}). Look for an HTML version.")
+            raise OpenPrismError(
+                f"That is not text or HTML ({kind[:60] or 'no type'}).", hint="Look for an HTML version."
+            )
         try:
             if kind in _HTML or (not kind and body.lstrip().startswith(b"<")):
                 async with self._extractors, asyncio.timeout(self._guard.seconds):
@@ -61,21 +65,16 @@ class Pages:
             raise OpenPrismError(_UNREADABLE) from None
 
     async def aclose(self) -> None:
-        await self._shared.aclose()
+        await self._cache.aclose()
 
 
 async def _extracted(download: Download) -> str:
-    # -P keeps the modules beside the program from standing in for the standard library's.
-    child = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", extractor.__file__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
-    )
+    child = await start_python(extractor.__file__)
     try:
         text, _ = await child.communicate(f"{json.dumps([download.url, download.charset])}\n".encode() + download.body)
     finally:
         if child.returncode is None:
-            with suppress(ProcessLookupError):
-                child.kill()
-            await child.communicate()
+            await kill_and_wait(child)
     if child.returncode or len(text) > 2 * LARGEST:
         raise OpenPrismError(_UNREADABLE)
     return text.decode()
@@ -90,7 +89,8 @@ def fetch_tool(pages: Pages, links: Links) -> Tool:
         url = await off_loop(lambda: links.allowed(arguments.url))
         if url is None:
             raise OpenPrismError(
-                "Only a URL from the user's own words, a search result or a fetched page is opened. Copy one exactly."
+                "Only a URL from the user's own words, a search result or a fetched page is opened.",
+                hint="Copy one exactly.",
             )
         page = await pages.get(url)
         text = f"{page.url}\n\n{paged(page.text, arguments.page)}"

@@ -41,6 +41,8 @@ Transports = Callable[[ssl.SSLContext, str | None], httpx.AsyncBaseTransport]
 
 
 class Download(NamedTuple):
+    """A response's body, with its final URL and its type."""
+
     url: str
     """After redirects."""
     media_type: str
@@ -75,6 +77,8 @@ def _proxy_for(url: httpx.URL) -> str | None:
 
 
 class Guard:
+    """Downloads a URL only if each step leads to a public address."""
+
     def __init__(
         self,
         resolver: Resolver = _system_resolver,
@@ -131,19 +135,21 @@ class Guard:
             proxy = _proxy_for(url)
             return self._transports(self._certificates, proxy), bool(proxy)
         except (OSError, ValueError, ImportError, httpx.InvalidURL):
-            raise ConfigError("Pages cannot be fetched. Check SSL_CERT_FILE and the proxy variables.") from None
+            raise ConfigError("Pages cannot be fetched.", hint="Check SSL_CERT_FILE and the proxy variables.") from None
 
     async def _get(self, url: httpx.URL, address: str) -> Download | httpx.URL:
         # No connection is kept: a pool would take two names at one address for the same site.
         transport, proxied = await off_loop(lambda: self._transport(url))
         # A proxy tunnels by name. If its lookup leads elsewhere, the certificate check fails before any request.
         target = url if proxied and url.scheme == "https" else url.copy_with(host=address)
+        extensions: dict[str, object] = {"timeout": {"connect": _CONNECT_SECONDS}}
+        if not proxied:
+            extensions["sni_hostname"] = url.raw_host.decode()
         request = httpx.Request(
             "GET",
             target,
             headers=_HEADERS | {"host": url.netloc.decode()},
-            extensions={"timeout": {"connect": _CONNECT_SECONDS}}
-            | ({} if proxied else {"sni_hostname": url.raw_host.decode()}),
+            extensions=extensions,
         )
         async with transport, aclosing(await transport.handle_async_request(request)) as response:
             if response.has_redirect_location:

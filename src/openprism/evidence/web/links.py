@@ -39,6 +39,8 @@ def urls_in(text: str) -> Iterator[str]:
 
 
 class Links:
+    """The URLs that a run has met, in the user's words or in a tool's result."""
+
     def __init__(self, typed: Sequence[str], found: Iterable[Collection[str]] = ()) -> None:
         self._texts = typed
         self._found = list(found)
@@ -57,4 +59,6 @@ class Links:
     def allowed(self, url: str) -> str | None:
         """The URL to fetch for this one, if the run has met it. The first call reads all that the user typed."""
         known = canonical(url)
-        return known if known and any(known in urls for urls in (*self._found, self._typed)) else None
+        if known and any(known in urls for urls in (*self._found, self._typed)):
+            return known
+        return None

@@ -16,9 +16,9 @@ from openprism.core.presets import SearchSpec
 from openprism.core.request import Tool, ToolResult
 from openprism.errors import OpenPrismError
 from openprism.evidence.function_tool import Arguments, Function, off_loop, sendable
-from openprism.evidence.web.cache import Shared
+from openprism.evidence.web.cache import ResultCache
 from openprism.evidence.web.links import Links
-from openprism.evidence.web.search_services import Hit, Service, any_service, find_service
+from openprism.evidence.web.search_services import Hit, SearchService, any_service, find_service
 
 _SECONDS = 18.0
 _ATTEMPTS = 3
@@ -45,19 +45,21 @@ class _Throttle:
             now = time.monotonic()
             self._next = now + (_SLOW_GAP if now < self._slow_until else _QUICK_GAP)
 
-    def refused(self, seconds: float) -> None:
+    def slow_down(self, seconds: float) -> None:
         now = time.monotonic()
         self._slow_until = now + _SLOW_SECONDS
         self._next = max(self._next, now + max(seconds, _SLOW_GAP))
 
 
 class Searcher:
+    """Searches the web, with one throttle for each service and a shared cache."""
+
     def __init__(self, env: Environment, http: Http) -> None:
         self.configured = any_service(env)
         self._env = env
         self._http = http
-        self._throttles: dict[Service, _Throttle] = defaultdict(_Throttle)
-        self._shared: Shared[Sequence[Hit]] = Shared(_CACHE_CHARACTERS, lambda hits: len(str(hits)) + 1000)
+        self._throttles: dict[SearchService, _Throttle] = defaultdict(_Throttle)
+        self._cache: ResultCache[Sequence[Hit]] = ResultCache(_CACHE_CHARACTERS, lambda hits: len(str(hits)) + 1000)
 
     async def search(self, asked: str, spec: SearchSpec) -> tuple[str, set[str]]:
         """The results as text, and their URLs."""
@@ -67,7 +69,7 @@ class Searcher:
         if not query:
             raise OpenPrismError("There are no words to search for.")
         count = spec.max_results
-        hits = await self._shared.get((service, query.lower(), count), lambda: self._ask(service, query, count))
+        hits = await self._cache.get((service, query.lower(), count), lambda: self._ask(service, query, count))
         blocks = [
             f"{number}. {_within(hit.title, 300)}\n{hit.url}\n{_within(hit.snippet, spec.snippet_bytes)}".strip()
             for number, hit in enumerate(hits, 1)
@@ -76,7 +78,7 @@ class Searcher:
             blocks.insert(0, f"The query was shortened to: {query}")
         return sendable("\n\n".join(blocks)), {hit.url for hit in hits}
 
-    async def _ask(self, service: Service, query: str, count: int) -> Sequence[Hit]:
+    async def _ask(self, service: SearchService, query: str, count: int) -> Sequence[Hit]:
         throttle = self._throttles[service]
         try:
             async with asyncio.timeout(_SECONDS):
@@ -85,20 +87,24 @@ class Searcher:
                     response = await self._send(service, query, count)
                     if response.status_code != 429 or "QUOTA_LIMITED" in response.text:
                         break
-                    wait = re.fullmatch(r"\d+(\.\d+)?", response.headers.get("retry-after", ""))
-                    if wait and float(wait[0]) >= _SECONDS:
+                    wait = _retry_after(response)
+                    if wait >= _SECONDS:
                         break
-                    throttle.refused(float(wait[0]) if wait else 0)
+                    throttle.slow_down(wait)
         except TimeoutError:
-            raise OpenPrismError(f"{service.title} did not answer within {_SECONDS:g} s. Try again later.") from None
+            raise OpenPrismError(
+                f"{service.title} did not answer within {_SECONDS:g} s.", hint="Try again later."
+            ) from None
         if not response.is_success:
-            raise service.refusal(response)
+            raise service.error_for(response)
         try:
             return service.hits(response.json())[:count]
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise OpenPrismError(f"{service.title} sent something other than results. Check its address.") from None
+            raise OpenPrismError(
+                f"{service.title} sent something other than results.", hint="Check its address."
+            ) from None
 
-    async def _send(self, service: Service, query: str, count: int) -> httpx.Response:
+    async def _send(self, service: SearchService, query: str, count: int) -> httpx.Response:
         client = self._http.client(service.base)
         try:
             async with aclosing(await client.send(service.request(client, query, count), stream=True)) as response:
@@ -107,15 +113,25 @@ class Searcher:
                 return response
         except Exception as error:  # The aiohttp transport lets its own through, and their text can quote a header.
             why = type(error).__name__
-            raise OpenPrismError(f"{service.title} could not be reached ({why}). Check {service.setting}.") from None
+            raise OpenPrismError(
+                f"{service.title} could not be reached ({why}).", hint=f"Check {service.setting}."
+            ) from None
 
     async def aclose(self) -> None:
-        await self._shared.aclose()
+        await self._cache.aclose()
+
+
+def _retry_after(response: httpx.Response) -> float:
+    if seconds := re.fullmatch(r"\d+(\.\d+)?", response.headers.get("retry-after", "")):
+        return float(seconds[0])
+    return 0
 
 
 def _within(text: str, size: int) -> str:
     data = text.encode("utf-8", "replace")
-    return text if len(data) <= size else f"{data[:size].decode(errors='ignore')} […]"
+    if len(data) <= size:
+        return text
+    return f"{data[:size].decode(errors='ignore')} […]"
 
 
 class SearchSource:
@@ -149,7 +165,9 @@ def search_tool(searcher: Searcher, links: Links) -> Tool:
             raise OpenPrismError("Search with words, not with a URL.")
         query = " ".join(words)
         if query.lower() not in asked and len(asked) >= _SEARCHES_PER_RUN:
-            raise OpenPrismError(f"The panel has made its {_SEARCHES_PER_RUN} searches. Answer with what you have.")
+            raise OpenPrismError(
+                f"The panel has made its {_SEARCHES_PER_RUN} searches.", hint="Answer with what you have."
+            )
         asked.add(query.lower())
         text, found = await searcher.search(query, _FOR_PANELISTS)
         links.add(found)

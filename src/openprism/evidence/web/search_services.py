@@ -1,4 +1,4 @@
-"""How Brave, Tavily and SearXNG are asked, and what their answers and refusals mean."""
+"""How Brave, Tavily and SearXNG are asked, and what their answers and errors mean."""
 
 import html
 import re
@@ -24,18 +24,22 @@ _HIGHLIGHT = re.compile(r"</?strong>")
 
 
 class Hit(NamedTuple):
+    """One search result."""
+
     title: str
     url: str
     snippet: str
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class SearchService:
+    """One configured search service: its requests, results and errors."""
+
     name: str
     base: str = field(repr=False)
     key: str = field(repr=False)
     setting: str
-    """What to check when it refuses."""
+    """What to check when it rejects a search."""
 
     @property
     def title(self) -> str:
@@ -56,57 +60,68 @@ class Service:
         return client.build_request("GET", url, params={"q": query, "format": "json"})
 
     def hits(self, reply: Any) -> list[Hit]:
-        rows = (reply.get("web") or {}).get("results") or [] if self.name == "brave" else reply["results"]
+        rows = self._rows(reply)
         if not rows and reply.get("unresponsive_engines"):
-            raise OpenPrismError("SearXNG's engines did not respond. Try again later.")
+            raise OpenPrismError("SearXNG's engines did not respond.", hint="Try again later.")
         return [
             Hit(self._plain(row.get("title")), url, self._plain(row.get("description") or row.get("content")))
             for row in rows
             if (url := canonical(row.get("url") or ""))
         ]
 
+    def _rows(self, reply: Any) -> Any:
+        if self.name != "brave":
+            return reply["results"]
+        web = reply.get("web") or {}
+        return web.get("results") or []
+
     def _plain(self, text: str | None) -> str:
         text = text or ""
-        return " ".join((html.unescape(_HIGHLIGHT.sub("", text)) if self.name == "brave" else text).split())
+        if self.name == "brave":
+            text = html.unescape(_HIGHLIGHT.sub("", text))
+        return " ".join(text.split())
 
-    def refusal(self, response: httpx.Response) -> OpenPrismError:
+    def error_for(self, response: httpx.Response) -> OpenPrismError:
         """The service's own words are left out, since this may go to a model and they may quote the key."""
         status = response.status_code
         said = f"{self.title} answered {status}"
         if self.name == "searxng" and status == 403:
-            return ConfigError(f"{said}. Add json to search.formats in its settings.yml.")
+            return ConfigError(f"{said}.", hint="Add json to search.formats in its settings.yml.")
         if status in (402, 432, 433) or "QUOTA_LIMITED" in response.text:
-            return ConfigError(f"{said}: the plan's searches are used up. Check the plan of {self.setting}.")
+            return ConfigError(f"{said}: the plan's searches are used up.", hint=f"Check the plan of {self.setting}.")
         if status in (401, 403) or "TOKEN_INVALID" in response.text:
-            return ConfigError(f"{said}. Check {self.setting}.")
+            return ConfigError(f"{said}.", hint=f"Check {self.setting}.")
         if status == 404 or response.is_redirect:
             address = self.setting if self.name == "searxng" else f"{self.name.upper()}_BASE_URL"
-            return ConfigError(f"{said}. Check that {address} is the service's final address.")
-        return OpenPrismError(f"{said}. Try again later.")
+            return ConfigError(f"{said}.", hint=f"Check that {address} is the service's final address.")
+        return OpenPrismError(f"{said}.", hint="Try again later.")
 
 
 def any_service(env: Mapping[str, str]) -> bool:
     return any(variable in env for variables in _VARIABLES.values() for variable in variables)
 
 
-def find_service(env: Environment, wanted: str | None = None, key: str | None = None) -> Service:
+def find_service(env: Environment, wanted: str | None = None, key: str | None = None) -> SearchService:
     """The service that a preset names, or else the first that is configured."""
     if wanted and wanted not in _VARIABLES:
-        raise ConfigError(f'"{wanted}" is not a search service. Set web_search.backend to brave, tavily or searxng.')
+        raise ConfigError(
+            f'"{wanted}" is not a search service.', hint="Set web_search.backend to brave, tavily or searxng."
+        )
     names = [wanted] if wanted else list(_VARIABLES)
     for name in names:
         variable = next((variable for variable in _VARIABLES[name] if variable in env), None)
-        own = key if name != "searxng" else None
-        if not (own or variable):
+        if key and name != "searxng":
+            setting, secret = "the preset's web_search.api_key", key
+        elif variable:
+            setting, secret = variable, env[variable]
+        else:
             continue
-        setting = "the preset's web_search.api_key" if own else str(variable)
-        secret = own or env[setting]
         if name == "searxng":
             address, base = setting, secret
         else:
             address = f"{name.upper()}_BASE_URL"
             base = env.address(address, secret, _VARIABLES[name]) or _BASES[name]
         if not canonical(base):
-            raise ConfigError(f"{address} is not a web address. Start it with http:// or https://.")
-        return Service(name, base.rstrip("/"), secret, setting)
-    raise ConfigError(f"No search service is set up. Set {' or '.join(_VARIABLES[name][0] for name in names)}.")
+            raise ConfigError(f"{address} is not a web address.", hint="Start it with http:// or https://.")
+        return SearchService(name, base.rstrip("/"), secret, setting)
+    raise ConfigError("No search service is set up.", hint=f"Set {' or '.join(_VARIABLES[name][0] for name in names)}.")

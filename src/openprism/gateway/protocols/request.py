@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request as HttpRequest
 
-from openprism.config.preset_files import SeatEntry
+from openprism.config.openfusion.preset_files import SeatEntry
 from openprism.core.messages import Image, Message, Params, ToolSpec
 from openprism.core.request import Request
 from openprism.gateway.http_errors import HttpError

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import httpx
 from cachetools import TTLCache
 
-from openprism.backends.direct.exchange import headers_for, refusal, unreachable
+from openprism.backends.direct.exchange import error_for, headers_for, unreachable
 from openprism.base.http import Capped, Http
-from openprism.config.config_file import HealthCheck
+from openprism.config.openfusion.config_file import HealthCheck
 from openprism.config.providers import Provider
 from openprism.core.results import Reply
 from openprism.engine.plan import Plan
@@ -90,6 +90,6 @@ async def _probe(http: Http, provider: Provider, check: HealthCheck) -> str | No
                 return None
             reply.stream = Capped(reply, 1 << 20)
             await reply.aread()
-        return str(refusal(provider, reply))[:700]
+        return str(error_for(provider, reply))[:700]
     except Exception as error:  # Whatever the transport lets through, the watch goes on.
         return str(unreachable(provider, error))

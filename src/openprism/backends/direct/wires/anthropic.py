@@ -9,13 +9,15 @@ from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of
 from openprism.backends.facts import count, dig
 from openprism.config.provider_table import ProviderProfile
 from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
-from openprism.core.messages import Echo, Image, Message, ToolCall
+from openprism.core.messages import Echo, Image, Message, Params, ToolCall
 
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ECHOED = ("text", "thinking", "redacted_thinking", "tool_use")
 
 
 class AnthropicWire:
+    """One call in Anthropic's Messages API."""
+
     name: ClassVar[str] = "anthropic"
     path: ClassVar[str] = "/messages"
 
@@ -33,24 +35,14 @@ class AnthropicWire:
 
     def body(self) -> Json:
         call, params = self._call, self._call.params
-        turns: list[Json] = []
-        body: Json = {"model": call.model.id, "max_tokens": call.max_tokens, "stream": True, "messages": turns}
+        body: Json = {"model": call.model.id, "max_tokens": call.max_tokens, "stream": True, "messages": self._turns()}
         for message in call.messages:
-            role = "assistant" if message.role == "assistant" else "user"
             if message.role == "system":
                 body["system"] = message.text
-            elif turns and turns[-1]["role"] == role:
-                turns[-1]["content"] = [*turns[-1]["content"], *self._content(message)]
-            else:
-                turns.append({"role": role, "content": self._content(message)})
         if params.temperature is not None:
             body["temperature"] = params.temperature
-        if params.think is False:
-            body["thinking"] = {"type": "disabled"}
-        elif params.think_budget:
-            body["thinking"] = {"type": "enabled", "budget_tokens": params.think_budget}
-        elif params.think:
-            body["thinking"] = {"type": "adaptive"}
+        if thinking := _thinking(params):
+            body["thinking"] = thinking
         if schema := dig(params.response_format, "json_schema.schema"):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if call.tools:
@@ -62,13 +54,27 @@ class AnthropicWire:
                 body["tool_choice"] = kinds.get(choice, {"type": "tool", "name": choice})
         return body
 
+    def _turns(self) -> list[Json]:
+        """Roles must alternate, so neighbours of one role are joined."""
+        turns: list[Json] = []
+        for message in self._call.messages:
+            if message.role == "system":
+                continue
+            role = "assistant" if message.role == "assistant" else "user"
+            if turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += self._content(message)
+            else:
+                turns.append({"role": role, "content": self._content(message)})
+        return turns
+
     def _content(self, message: Message) -> list[Json]:
         if blocks := echoed(message, self._call, self.name):
             return list(blocks)
         blocks = [image_block(image) for image in message.images]
-        # An empty text block is refused.
-        if message.text.strip() or not (blocks or message.tool_calls):
-            blocks.append({"type": "text", "text": message.text if message.text.strip() else "(empty)"})
+        if message.text.strip():
+            blocks.append({"type": "text", "text": message.text})
+        elif not (blocks or message.tool_calls):  # An empty text block is rejected.
+            blocks.append({"type": "text", "text": "(empty)"})
         if message.role == "tool":
             return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
         calls = (
@@ -79,11 +85,7 @@ class AnthropicWire:
     def feed(self, event: Json) -> Iterator[Chunk]:
         kind = event.get("type")
         if kind == "content_block_delta":
-            delta = event["delta"]
-            for field in ("text", "thinking", "signature", "partial_json"):
-                if piece := text_of(delta.get(field)):
-                    self._pieces.setdefault((event["index"], field), []).append(piece)
-                    yield Text(piece) if field == "text" else Thought(piece if field == "thinking" else "")
+            yield from self._delta(event)
         elif kind == "content_block_start":
             yield from self._start(event["index"], event["content_block"])
         elif kind in ("message_start", "message", "message_delta"):
@@ -95,6 +97,19 @@ class AnthropicWire:
             self._usage |= {name: value for name, value in (message.get("usage") or {}).items() if value is not None}
             if self._usage:
                 yield usage_of(self._usage)
+
+    def _delta(self, event: Json) -> Iterator[Chunk]:
+        for field in ("text", "thinking", "signature", "partial_json"):
+            piece = text_of(event["delta"].get(field))
+            if not piece:
+                continue
+            self._pieces.setdefault((event["index"], field), []).append(piece)
+            if field == "text":
+                yield Text(piece)
+            elif field == "thinking":
+                yield Thought(piece)
+            else:
+                yield Thought("")
 
     def _start(self, index: int, block: Json) -> Iterator[Chunk]:
         self._blocks[index] = block
@@ -122,19 +137,29 @@ class AnthropicWire:
         yield End(self._stop in ("max_tokens", "model_context_window_exceeded"), tuple(calls), echo, self._model)
 
 
+def _thinking(params: Params) -> Json | None:
+    if params.think is False:
+        return {"type": "disabled"}
+    if params.think_budget:
+        return {"type": "enabled", "budget_tokens": params.think_budget}
+    if params.think:
+        return {"type": "adaptive"}
+    return None
+
+
 def usage_of(usage: Json) -> Usage:
     """Anthropic counts cached input apart from the rest."""
-    parts = [count(usage.get(name)) for name in _INPUT]
-    read = None if parts[0] is None else sum(filter(None, parts))
-    return Usage(read, count(usage.get("output_tokens")), cached_tokens=parts[1] or 0)
+    read, cached, stored = (count(usage.get(name)) for name in _INPUT)
+    if read is not None:
+        read += (cached or 0) + (stored or 0)
+    return Usage(read, count(usage.get("output_tokens")), cached_tokens=cached or 0)
 
 
 def image_block(image: Image) -> Json:
-    inline = image.inline
-    source = (
-        {"type": "base64", "media_type": inline[0], "data": inline[1]} if inline else {"type": "url", "url": image.url}
-    )
-    return {"type": "image", "source": source}
+    if inline := image.inline:
+        media_type, data = inline
+        return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+    return {"type": "image", "source": {"type": "url", "url": image.url}}
 
 
 def _object(arguments: str) -> Any:

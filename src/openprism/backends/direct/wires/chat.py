@@ -13,9 +13,25 @@ from openprism.core.messages import Echo, Message, Params, ToolCall
 _TRUNCATED = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "sensitive")
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "malformed_function_call")
+_THINKING_ON: dict[Thinking, Json] = {
+    "reasoning_effort": {"reasoning_effort": "high"},
+    "reasoning": {"reasoning": {"effort": "high"}},
+    "thinking": {"thinking": {"type": "enabled"}},
+    "enable_thinking": {"enable_thinking": True},
+    "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": True}},
+}
+_THINKING_OFF: dict[Thinking, Json] = {
+    "reasoning_effort": {"reasoning_effort": "none"},
+    "reasoning": {"reasoning": {"effort": "none"}},
+    "thinking": {"thinking": {"type": "disabled"}},
+    "enable_thinking": {"enable_thinking": False},
+    "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": False}},
+}
 
 
 class ChatWire:
+    """One call in the Chat Completions API."""
+
     name: ClassVar[str] = "chat"
     path: ClassVar[str] = "/chat/completions"
 
@@ -38,7 +54,6 @@ class ChatWire:
     def body(self) -> Json:
         call, profile, params = self._call, self._profile, self._call.params
         optional = {
-            "stream_options": {"include_usage": True} if profile.ask_for_usage else None,
             "temperature": params.temperature,
             "frequency_penalty": params.frequency_penalty,
             "response_format": params.response_format,
@@ -51,6 +66,8 @@ class ChatWire:
             **{name: value for name, value in optional.items() if value is not None},
             **_thinking(profile.thinking, params),
         }
+        if profile.ask_for_usage:
+            body["stream_options"] = {"include_usage": True}
         if call.tools:
             body["tools"] = [
                 {
@@ -59,9 +76,10 @@ class ChatWire:
                 }
                 for t in call.tools
             ]
-            if choice := call.tool_choice:
-                named = {"type": "function", "function": {"name": choice}}
-                body["tool_choice"] = choice if choice in ("none", "required") else named
+            if call.tool_choice in ("none", "required"):
+                body["tool_choice"] = call.tool_choice
+            elif call.tool_choice:
+                body["tool_choice"] = {"type": "function", "function": {"name": call.tool_choice}}
         return body
 
     def _message(self, message: Message) -> Json:
@@ -74,23 +92,18 @@ class ChatWire:
         if message.tool_calls:
             sent["content"] = message.text or None
             sent["tool_calls"] = [_sent_call(call) for call in message.tool_calls]
-            if self._profile.thinking == "thinking":  # These refuse a tool turn without the field, even an empty one.
+            if self._profile.thinking == "thinking":  # These reject a tool turn without the field, even an empty one.
                 sent["reasoning_content"] = ""
         return sent | (echoed(message, self._call, self.name) or {})
 
     def feed(self, event: Json) -> Iterator[Chunk]:
-        choice = event["choices"][0] if event.get("choices") else {}
+        choice = (event.get("choices") or [{}])[0]
         delta = choice.get("delta") or choice.get("message") or {}
         content = delta.get("content")
         if len(delta) > 1 or content is None:
             yield from self._besides_content(delta)
         if isinstance(content, list):
-            for part in content:
-                if part.get("type") == "thinking":
-                    inner = part["thinking"]
-                    yield Thought(inner if isinstance(inner, str) else "".join(p.get("text", "") for p in inner))
-                else:
-                    yield self._text(text_of(part.get("text")))
+            yield from map(self._part, content)
         elif content:
             yield self._text(text_of(content))
         if finish := choice.get("finish_reason"):
@@ -99,6 +112,14 @@ class ChatWire:
             self._model = text_of(event["model"])
         if usage := event.get("usage") or choice.get("usage") or ("x_groq" in event and dig(event, "x_groq.usage")):
             yield _usage(usage)
+
+    def _part(self, part: Json) -> Chunk:
+        if part.get("type") != "thinking":
+            return self._text(text_of(part.get("text")))
+        thinking = part["thinking"]
+        if isinstance(thinking, str):
+            return Thought(thinking)
+        return Thought("".join(piece.get("text", "") for piece in thinking))
 
     def _text(self, text: str) -> Text:
         self._content.append(text)
@@ -134,32 +155,38 @@ class ChatWire:
 
     def _add_fragment(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
-        key = fragment.get("index")
-        if key is None:
-            # With no index and no id, a name starts a call and anything else continues the last.
-            key = fragment.get("id") or (len(self._calls) if function.get("name") else next(reversed(self._calls), 0))
-        call = self._calls.setdefault(key, {"id": "", "name": "", "arguments": []})
+        call = self._calls.setdefault(self._call_key(fragment, function), {"id": "", "name": "", "arguments": []})
         call["id"] = call["id"] or text_of(fragment.get("id"))
         call["name"] = call["name"] or text_of(function.get("name"))
         call["arguments"].append(text_of(function.get("arguments")))
         if extra := fragment.get("extra_content"):
             call["extra_content"] = extra
 
+    def _call_key(self, fragment: Json, function: Json) -> Any:
+        """With no index and no id, a name starts a call and anything else continues the last."""
+        if fragment.get("index") is not None:
+            return fragment["index"]
+        if fragment.get("id"):
+            return fragment["id"]
+        if function.get("name"):
+            return len(self._calls)
+        return next(reversed(self._calls), 0)
+
     def finish(self, closed: bool) -> Iterator[Chunk]:
         if self._finish in _FILTERED or self._refusal:
             raise refused(self._refusal or self._finish)
         if self._finish in _FAILED:
-            message = f"The provider ended the reply early ({self._finish}). Try again."
-            raise CallError("upstream", message, transient=True, rejected=False)
-        if closed or self._finish:
-            # Some Mistral models take only ids of nine characters.
-            calls = tuple(
-                ToolCall(
-                    call["id"] or secrets.token_hex(5)[:9], call["name"], "".join(call["arguments"]).strip() or "{}"
-                )
-                for call in self._calls.values()
+            raise CallError(
+                "upstream",
+                f"The provider ended the reply early ({self._finish}).",
+                hint="Try again.",
+                transient=True,
+                rejected=False,
             )
-            yield End(self._finish in _TRUNCATED, calls, self._echo(calls) if calls else None, self._model)
+        if closed or self._finish:
+            calls = tuple(map(_received_call, self._calls.values()))
+            echo = self._echo(calls) if calls else None
+            yield End(self._finish in _TRUNCATED, calls, echo, self._model)
 
     def _echo(self, calls: tuple[ToolCall, ...]) -> Echo:
         fields: Json = {field: "".join(parts) for field, parts in self._reasoning.items()}
@@ -179,20 +206,23 @@ def _sent_call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
+def _received_call(call: Json) -> ToolCall:
+    call_id = call["id"] or secrets.token_hex(5)[:9]  # Some Mistral models take only ids of nine characters.
+    arguments = "".join(call["arguments"]).strip() or "{}"
+    return ToolCall(call_id, call["name"], arguments)
+
+
 def _thinking(style: Thinking, params: Params) -> Json:
+    if params.think is False:
+        return _THINKING_OFF[style]
     budget = params.think_budget
-    on = bool(budget) if params.think is None else params.think
-    if params.think is None and not budget:
-        return {}
-    effort = "high" if on else "none"
-    styles: dict[Thinking, Json] = {
-        "reasoning_effort": {"reasoning_effort": effort},
-        "reasoning": {"reasoning": {"max_tokens": budget} if on and budget else {"effort": effort}},
-        "thinking": {"thinking": {"type": "enabled" if on else "disabled"}},
-        "enable_thinking": {"enable_thinking": on} | ({"thinking_budget": budget} if on and budget else {}),
-        "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": on}},
-    }
-    return styles[style]
+    if budget and style == "reasoning":
+        return {"reasoning": {"max_tokens": budget}}
+    if budget and style == "enable_thinking":
+        return {"enable_thinking": True, "thinking_budget": budget}
+    if budget or params.think:
+        return _THINKING_ON[style]
+    return {}
 
 
 def _usage(usage: Json) -> Usage:

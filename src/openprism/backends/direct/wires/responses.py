@@ -14,6 +14,8 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesWire:
+    """One call in the Responses API."""
+
     name: ClassVar[str] = "responses"
     path: ClassVar[str] = "/responses"
 
@@ -40,8 +42,10 @@ class ResponsesWire:
         }
         sampling = {"temperature": params.temperature, "frequency_penalty": params.frequency_penalty}
         body |= {name: value for name, value in sampling.items() if value is not None}
-        if params.think is not None or params.think_budget:
-            body["reasoning"] = {"effort": "none" if params.think is False else "high"}
+        if params.think is False:
+            body["reasoning"] = {"effort": "none"}
+        elif params.think or params.think_budget:
+            body["reasoning"] = {"effort": "high"}
         if shape := params.response_format:
             body["text"] = {"format": {**(shape.get("json_schema") or {}), "type": shape.get("type")}}
         if call.tools:
@@ -56,8 +60,10 @@ class ResponsesWire:
                 }
                 for t in call.tools
             ]
-            if choice := call.tool_choice:
-                body["tool_choice"] = choice if choice in ("none", "required") else {"type": "function", "name": choice}
+            if call.tool_choice in ("none", "required"):
+                body["tool_choice"] = call.tool_choice
+            elif call.tool_choice:
+                body["tool_choice"] = {"type": "function", "name": call.tool_choice}
         return body
 
     def _input(self, message: Message) -> Iterator[Json]:
@@ -79,8 +85,10 @@ class ResponsesWire:
         kind = text_of(event.get("type"))
         if kind == "response.output_text.delta":
             yield from self._text(event.get("output_index"), event["delta"])
+        elif kind.endswith(".delta") and "reasoning" in kind:
+            yield Thought(text_of(event.get("delta")))
         elif kind.endswith(".delta"):
-            yield Thought(text_of(event.get("delta")) if "reasoning" in kind else "")
+            yield Thought("")
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDINGS or event.get("object") == "response":
@@ -107,8 +115,11 @@ class ResponsesWire:
         if self._response is None:
             return
         why = dig(self._response, "incomplete_details.reason")
-        if (refusals := self._parts("refusal")) or why == "content_filter":
-            raise refused(refusals[0][1]["refusal"] if refusals else why)
+        if refusals := self._parts("refusal"):
+            _, part = refusals[0]
+            raise refused(part["refusal"])
+        if why == "content_filter":
+            raise refused(why)
         calls = tuple(
             ToolCall(text_of(item["call_id"]), text_of(item["name"]), text_of(item.get("arguments")) or "{}")
             for item in self._items

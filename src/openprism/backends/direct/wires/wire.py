@@ -35,16 +35,21 @@ class Wire(Protocol):
 def echoed(message: Message, call: Call, wire: str) -> Any:
     """What this very provider sent with the message, if it did."""
     echo = message.echo
-    return echo.data if echo and (echo.provider, echo.wire) == (call.model.provider, wire) else None
+    if echo and echo.provider == call.model.provider and echo.wire == wire:
+        return echo.data
+    return None
 
 
 def tool_images_apart(messages: Sequence[Message]) -> Iterator[Message]:
     """OpenAI's tool results hold only text, so their images follow them in a user message."""
     for results, group in groupby(messages, lambda message: message.role == "tool"):
+        if not results:
+            yield from group
+            continue
         images: list[Image] = []
         for message in group:
-            images += message.images if results else ()
-            yield replace(message, images=()) if results else message
+            images += message.images
+            yield replace(message, images=())
         if images:
             yield Message("user", "The images from those tool results:", tuple(images))
 
@@ -56,5 +61,10 @@ def text_of(value: Any) -> str:
 
 
 def refused(detail: str) -> CallError:
-    message = f"The model or its provider declined to answer ({detail}). Reword the question, or choose another model."
-    return CallError("refused", message, rejected=False)
+    """The error for the reason `refused`: the model, or a content filter, would not answer."""
+    return CallError(
+        "refused",
+        f"The model or its provider declined to answer ({detail}).",
+        hint="Reword the question, or choose another model.",
+        rejected=False,
+    )

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -29,6 +30,8 @@ _Name = Annotated[str, AfterValidator(_usable_name)]
 
 
 class ParamsEntry(Section):
+    """The parameters of a seat, or of every seat in a panel."""
+
     system: str | None = None
     temperature: float | None = Field(default=None, ge=0, le=2)
     max_tokens: int | None = Field(default=None, ge=0)
@@ -58,15 +61,22 @@ class SeatEntry(ParamsEntry):
     @model_validator(mode="before")
     @classmethod
     def _from_ref(cls, data: Any) -> Any:
-        return {"model": data} if isinstance(data, str) else data
+        if isinstance(data, str):
+            return {"model": data}
+        return data
 
     def spec(self, default: "SeatEntry | None" = None) -> SeatSpec:
-        provider = (self.provider or (default.provider if default else "")).strip()
-        model = (self.model or (default.model if default else "")).strip()
-        return SeatSpec(f"{provider}/{model}" if provider and model else model, self.params())
+        default = default or self
+        provider = (self.provider or default.provider).strip()
+        model = (self.model or default.model).strip()
+        if provider and model:
+            return SeatSpec(f"{provider}/{model}", self.params())
+        return SeatSpec(model, self.params())
 
 
 class SearchEntry(Section):
+    """`web_search`: a search made before dispatch."""
+
     enabled: bool = False
     backend: Annotated[str, ANY_CASE] = ""
     api_key: str = Field(default="", repr=False)
@@ -76,18 +86,22 @@ class SearchEntry(Section):
     def spec(self) -> SearchSpec | None:
         if not self.enabled:
             return None
-        backend = self.backend or ("brave" if self.api_key else None)
+        backend = self.backend or None
+        if self.api_key and not backend:
+            backend = "brave"
         return SearchSpec(backend, self.api_key or None, self.max_results or 5, self.max_context_length or 2000)
 
 
-class SourceEntry(Section):
+class KnowledgeServerEntry(Section):
+    """One MCP server that is asked before dispatch."""
+
     server_cmd: str = ""
     server_url: str = ""
     tool_name: str = ""
     max_tokens: int = Field(default=4000, ge=0)
 
     @model_validator(mode="after")
-    def _reachable(self) -> "SourceEntry":
+    def _reachable(self) -> "KnowledgeServerEntry":
         url = urlsplit(self.server_url.strip())
         if not (self._command() or (url.scheme in ("http", "https") and url.hostname and url.port != 0)):
             raise ValueError("give server_cmd, or a server_url that starts with http:// or https://")
@@ -100,19 +114,25 @@ class SourceEntry(Section):
         return tuple(words)
 
     def spec(self, folder: Path | None) -> KnowledgeSpec:
-        url = None if self._command() else urlsplit(self.server_url.strip()).geturl()
+        command = self._command()
+        url = None
+        if not command:
+            url = urlsplit(self.server_url.strip()).geturl()
         tool = self.tool_name or "search_knowledge"
-        return KnowledgeSpec(self._command(), url, tool, self.max_tokens or 4000, str(folder) if folder else None)
+        cwd = str(folder) if folder else None
+        return KnowledgeSpec(command, url, tool, self.max_tokens or 4000, cwd)
 
 
 class KnowledgeEntry(Section):
-    sources: list[SourceEntry] = Field(default_factory=list)
+    """`mcp_knowledge`: the MCP servers that are asked before dispatch."""
+
+    sources: list[KnowledgeServerEntry] = Field(default_factory=list)
 
 
-class _Lineup(Section):
+class _Seating(Section):
     panel: list[SeatEntry] = Field(default_factory=list)
     size: _Size = 0
-    """Seats to fill from the models within reach, in place of `panel`."""
+    """Seats to fill from the available models, in place of `panel`."""
     coding: bool = False
     """Those seats go to coding models."""
     judge: SeatEntry | None = None
@@ -120,7 +140,7 @@ class _Lineup(Section):
     mcp_knowledge: KnowledgeEntry | None = None
 
     @model_validator(mode="after")
-    def _one_way_to_seat(self) -> "_Lineup":
+    def _one_way_to_seat(self) -> "_Seating":
         if self.size and self.panel:
             raise ValueError("give panel or size, not both")
         return self
@@ -129,14 +149,18 @@ class _Lineup(Section):
         return [seat for seat in self.panel if seat.enabled is not False]
 
     def evidence(self, folder: Path | None) -> dict[str, Any]:
-        sources = self.mcp_knowledge.sources if self.mcp_knowledge else []
-        return {
-            "search": self.web_search.spec() if self.web_search else None,
-            "knowledge": tuple(source.spec(folder) for source in sources),
-        }
+        """The fields of a `Preset` that say what is gathered before dispatch."""
+        fields: dict[str, Any] = {}
+        if self.web_search:
+            fields["search"] = self.web_search.spec()
+        if self.mcp_knowledge:
+            fields["knowledge"] = tuple(source.spec(folder) for source in self.mcp_knowledge.sources)
+        return fields
 
 
-class PresetEntry(_Lineup):
+class PresetEntry(_Seating):
+    """A preset, as a file or `presets.items` holds it."""
+
     name: _Name = ""
     description: str = ""
     mode: _Mode = "fusion"
@@ -179,7 +203,18 @@ class PresetEntry(_Lineup):
             yield ("judge",), "A direct preset has no judge."
 
 
+def _is_token_range(text: str) -> bool:
+    match = _TOKENS.fullmatch(text)
+    if not match or len(text) > 30:
+        return False
+    if match["low"] and match["high"]:
+        return int(match["low"]) <= int(match["high"])
+    return True
+
+
 class TriggerEntry(Section):
+    """One set of conditions under which `auto` picks a skill."""
+
     categories: str = ""
     tokens: str = ""
     min_tokens: int = 0
@@ -189,27 +224,33 @@ class TriggerEntry(Section):
     @field_validator("categories", mode="before")
     @classmethod
     def _from_list(cls, value: Any) -> Any:
-        return "|".join(map(str, value)) if isinstance(value, list) else value
+        if isinstance(value, list):
+            return "|".join(map(str, value))
+        return value
 
     @field_validator("tokens")
     @classmethod
     def _is_range(cls, value: str) -> str:
         value = "".join(value.split())
-        match = _TOKENS.fullmatch(value)
-        if value and (not match or len(value) > 30 or int(match["low"] or 0) > int(match["high"] or match["low"] or 0)):
+        if value and not _is_token_range(value):
             raise ValueError("write <N, >N, A-B with the smaller first, A-, -B or N")
         return value
 
     def trigger(self) -> Trigger:
-        match = _TOKENS.fullmatch(self.tokens)
-        bound = {name: int(value) for name, value in match.groupdict().items() if value} if match else {}
+        bound = {}
+        if match := _TOKENS.fullmatch(self.tokens):
+            bound = {name: int(value) for name, value in match.groupdict().items() if value}
         low = max(self.min_tokens, bound.get("above", -1) + 1, bound.get("low", 0), bound.get("exact", 0))
-        high = bound["below"] - 1 if "below" in bound else bound.get("high", bound.get("exact"))
+        high = bound.get("high", bound.get("exact"))
+        if "below" in bound:
+            high = bound["below"] - 1
         categories = tuple(filter(None, re.split(r"[|,\s]", self.categories.lower())))
         return Trigger(categories, low, high, self.requires_think, self.has_tools)
 
 
-class StrategyEntry(_Lineup):
+class StrategyEntry(_Seating):
+    """A skill's `strategy`: its seats, judge and evidence."""
+
     provider: str = ""
     model: str = ""
     system: str | None = None
@@ -217,20 +258,29 @@ class StrategyEntry(_Lineup):
     @field_validator("judge", mode="before")
     @classmethod
     def _named_judge_is_on(cls, value: Any) -> Any:
-        return {"model": value, "enabled": True} if isinstance(value, str) else value
+        if isinstance(value, str):
+            return {"model": value, "enabled": True}
+        return value
 
     def default(self) -> SeatEntry:
         return SeatEntry.model_construct(provider=self.provider, model=self.model)
 
     def seats(self, *, direct: bool) -> tuple[SeatSpec, ...]:
-        """No seats means that they are chosen from the models within reach."""
+        """No seats means that they are chosen from the available models."""
         if self.size and not (self.provider or self.model):
             return ()
-        entries = [self.default()] * (1 if direct else self.size) or self._seated()
+        if direct:
+            entries = [self.default()]
+        elif self.size:
+            entries = [self.default()] * self.size
+        else:
+            entries = self._seated()
         return tuple(entry.spec(self.default()) for entry in entries)
 
 
 class SkillEntry(Section):
+    """A `.skill.yaml` file."""
+
     name: _Name = Field(min_length=1)
     description: str = ""
     version: str = ""
@@ -257,22 +307,23 @@ class SkillEntry(Section):
         strategy = self.strategy
         direct = self.mode == "direct"
         seats = strategy.seats(direct=direct)
-        judge = None if direct else strategy.judge
-        return Preset(
+        skill = Preset(
             preset_key(self.name),
             self.description,
             panel=seats,
             size=len(seats) or strategy.size,
             coding=strategy.coding,
-            params=self.params.params(strategy.system if direct else None),
-            judge=judge.spec(strategy.default()) if judge else None,
-            judged=bool(judge and judge.enabled),
+            judged=False,
             mode=self.mode,
             triggers=tuple(entry.trigger() for entry in self.triggers),
             priority=self.priority,
             origin="skill",
-            **({} if direct else strategy.evidence(folder)),
         )
+        if direct:
+            return replace(skill, params=self.params.params(strategy.system))
+        if judge := strategy.judge:
+            skill = replace(skill, judge=judge.spec(strategy.default()), judged=bool(judge.enabled))
+        return replace(skill, params=self.params.params(), **strategy.evidence(folder))
 
     def without_effect(self) -> Iterator[tuple[Location, str]]:
         strategy = self.strategy
@@ -283,7 +334,9 @@ class SkillEntry(Section):
                 "web_search": strategy.web_search and strategy.web_search.enabled,
                 "mcp_knowledge": strategy.mcp_knowledge and strategy.mcp_knowledge.sources,
             }
-            yield from ((("strategy", key), "A direct skill makes one plain call.") for key in asked if asked[key])
+            for key, given in asked.items():
+                if given:
+                    yield ("strategy", key), "A direct skill makes one plain call."
             return
         if strategy.system:
             yield ("strategy", "system"), "For a whole panel, set params.system."

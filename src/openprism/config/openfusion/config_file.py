@@ -26,6 +26,8 @@ Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
 class Server(Section):
+    """`server`: where the gateway listens, and who may call it."""
+
     addr: str = "127.0.0.1:8080"
     auth_token: str = Field(default="", repr=False)
     allowed_hosts: list[str] = Field(default_factory=list)
@@ -50,6 +52,8 @@ class Server(Section):
 
 
 class HealthCheck(Section):
+    """`health_check`: how the gateway probes one provider."""
+
     enabled: bool = False
     interval: Seconds = Field(default=30, gt=0)
     timeout: Seconds = Field(default=10, gt=0)
@@ -65,6 +69,8 @@ class ProviderEntry(Section):
 
 
 class Presets(Section):
+    """`presets`: the folder of preset files, and presets written in place."""
+
     dir: str = "presets"
     items: dict[str, Any] = Field(default_factory=dict)
 
@@ -78,27 +84,37 @@ class Fusion(Section):
 
 
 class Cache(Section):
+    """`cache`: the gateway's cache of answers."""
+
     enabled: bool = False
     max_size: int = Field(default=1000, ge=1)
     ttl: Seconds = Field(default=300, gt=0)
 
 
 class Rate(Section):
+    """Requests a second, and how many may come at once."""
+
     rate: float = Field(default=10, gt=0)
     burst: int = Field(default=20, ge=1)
 
 
 class RateLimit(Section):
+    """`rate_limit`: the gateway's default rate, and rates for single presets."""
+
     enabled: bool = False
     default: Rate = Field(default_factory=Rate)
     presets: dict[str, Rate] = Field(default_factory=dict)
 
 
 class Log(Section):
+    """`log`: how much the gateway logs."""
+
     level: Annotated[Literal["debug", "info", "warn", "warning", "error"], ANY_CASE] = "info"
 
 
 class ConfigFile(Section):
+    """The whole of `config.yaml`."""
+
     server: Server = Field(default_factory=Server)
     providers: dict[str, ProviderEntry] = Field(default_factory=dict, repr=False)
     presets: Presets = Field(default_factory=Presets)

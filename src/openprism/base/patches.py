@@ -1,0 +1,59 @@
+"""Every change that we make to another library or to the interpreter. Check these when a dependency is upgraded.
+
+Commands import this first, so it imports nothing heavy at the top.
+"""
+
+import gc
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def pause_gc() -> None:
+    """Importing makes many objects and no garbage."""
+    gc.disable()
+
+
+def resume_gc() -> None:
+    """After start-up. What exists by now stays for good, so it is never scanned."""
+    gc.freeze()
+    gc.enable()
+
+
+def resume_gc_for_load() -> None:
+    """Under load most objects are alive, and the default thresholds would scan them again and again."""
+    gc.set_threshold(30_000, 5, 5)
+    resume_gc()
+
+
+def skip_gc_at_exit() -> None:
+    gc.freeze()
+
+
+def skip_httpx_cli() -> None:
+    """httpx would import its own command line, and with it rich and pygments, for a tenth of a quick run's time."""
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+def ignore_cookies(client: "httpx.AsyncClient") -> None:
+    """No API needs cookies, and looking for them is a twentieth of a fusion's CPU."""
+    client.cookies.extract_cookies = lambda response: None  # type: ignore[method-assign]
+
+
+def defer_pydantic_builds() -> None:
+    """The MCP SDK defines hundreds of models and a session uses a few. Codex waits only a second for the tool list."""
+    import pydantic
+
+    pydantic.BaseModel.model_config["defer_build"] = True
+
+
+def silence_mcp_client_logs() -> None:
+    """With no handler at all, Python would print the SDK's tracebacks. The run's note says what went wrong."""
+    import logging
+
+    for name in ("mcp", "client"):
+        logger = logging.getLogger(name)
+        if not logger.handlers:
+            logger.addHandler(logging.NullHandler())
