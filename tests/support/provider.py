@@ -132,7 +132,7 @@ class FakeProvider:
         return [request for request in self.requests if request.model == model]
 
     def close(self):
-        self._call(self._runner.cleanup())
+        self._call(self._stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -148,6 +148,14 @@ class FakeProvider:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=8192).start()
         return self._runner.addresses[0][1]
+
+    async def _stop(self):
+        await self._runner.cleanup()
+        await asyncio.sleep(0.002)
+        # A connection that arrived as the server stopped is not among those that it closes.
+        for transport in list(self._loop._transports.values()):
+            transport.abort()
+        await asyncio.sleep(0)
 
     async def _get(self, request):
         self.gets.append((request.path, {name.lower(): value for name, value in request.headers.items()}))
