@@ -1,0 +1,150 @@
+"""Applying a reply to a project's text: all of its edits, or none."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from openprism.core.changes import EditError
+from openprism.verify.edits.draft import Draft
+from openprism.verify.edits.omissions import refuse_elision, refuse_fragment
+from openprism.verify.edits.operations import Delete, Edit, Move, Replace, SetMode, Update, Write, quoted
+from openprism.verify.edits.placement import with_block, with_hunks
+from openprism.verify.edits.reader import Reader
+from openprism.verify.edits.search_replace import SEARCH
+from openprism.verify.edits.unlabelled import is_excerpt
+
+
+class Files(Protocol):
+    """The project before any edit. Each method raises EditError for a file that may not be changed."""
+
+    def resolve(self, name: str, *, removing: bool = False) -> str:
+        """The one path for a name as a model wrote it."""
+
+    def draft(self, path: str) -> Draft | None:
+        """None if there is no such file."""
+
+    def was_shown(self, path: str) -> bool:
+        """Whether the models saw all of it."""
+
+
+class Edited(NamedTuple):
+    """The files that a reply touches, with None for one that is gone, and what it says besides."""
+
+    drafts: dict[str, Draft | None]
+    prose: str
+
+
+def apply_reply(
+    reply: str,
+    files: Files,
+    *,
+    truncated: bool = False,
+    target: str | None = None,
+    only_file: str | None = None,
+    earlier: Mapping[str, Draft | None] | None = None,
+) -> Edited:
+    """`earlier` is the result of a reply that this one builds on."""
+    if truncated:
+        raise EditError(
+            "the reply was cut off at the output limit, so edits may be missing. "
+            "Write less: only the lines that change, in SEARCH/REPLACE blocks"
+        )
+    applier = _Applier(files, dict(earlier or {}))
+    reader = Reader(reply, applier.is_file, target=target, default=target or only_file)
+    now = applier.current(target) if target else None
+    applied = []
+    for edit in reader.edits(now.texts if now else ()):
+        try:
+            if not applier.only_quotes(edit):
+                applier.apply(edit, reader.lines)
+                applied.append(edit)
+        except EditError as error:
+            raise EditError(error.reason, error.block or quoted(reader.lines, edit.span)) from None
+    return Edited(applier.drafts, reader.prose(applied))
+
+
+class _Applier:
+    def __init__(self, files: Files, drafts: dict[str, Draft | None]) -> None:
+        self._files = files
+        self.drafts = drafts
+        self._edited: set[str] = set()
+        """The paths that this reply has changed so far."""
+
+    def current(self, path: str) -> Draft | None:
+        return self.drafts[path] if path in self.drafts else self._files.draft(path)
+
+    def is_file(self, name: str) -> bool:
+        try:
+            return self.current(self._files.resolve(name)) is not None
+        except EditError:
+            return False
+
+    def only_quotes(self, edit: Edit) -> bool:
+        """Models show a few lines of a file under its name, to explain them."""
+        if not isinstance(edit, Write):
+            return False
+        path = self._files.resolve(edit.path)
+        if edit.label == "stated" and path not in self._edited:
+            return False
+        versions = filter(None, (self.current(path), self._files.draft(path)))
+        return self.current(path) is not None and any(is_excerpt(edit.lines, draft.texts) for draft in versions)
+
+    def apply(self, edit: Edit, reply: list[str]) -> None:
+        if not edit.path and not isinstance(edit, Write):
+            raise EditError("an edit does not say which file it is for. Put the file's path on the line above it")
+        path = self._files.resolve(edit.path, removing=isinstance(edit, Delete | Move))
+        match edit:
+            case Write():
+                self.drafts[path] = self._written(path, edit)
+            case Replace():
+                self.drafts[path] = with_block(path, self._found(path, needed=any(edit.old)), edit.old, edit.new)
+            case Update():
+                draft = self._found(path, needed=not edit.hunks or any(hunk.old for hunk in edit.hunks))
+                self.drafts[path] = with_hunks(path, draft, edit.hunks, reply)
+            case SetMode():
+                self.drafts[path] = replace(self._found(path), executable=edit.executable)
+            case Delete():
+                self._seen(path, "deleted")
+                self.drafts[path] = None
+            case Move():
+                self._move(path, self._files.resolve(edit.to))
+        self._edited.add(path)
+
+    def _found(self, path: str, *, needed: bool = True) -> Draft:
+        draft = self.current(path)
+        if draft is None and needed:
+            raise EditError(f"there is no file {path}. Give the path from the project's root")
+        return draft or Draft()
+
+    def _seen(self, path: str, verb: str) -> Draft:
+        draft = self._found(path)
+        if draft.origin is not None and not self._files.was_shown(draft.origin):
+            raise EditError(
+                f"{path} cannot be {verb}, because it exists and was not shown in full as it is now. "
+                "Change only lines that were shown, in SEARCH/REPLACE blocks"
+            )
+        return draft
+
+    def _move(self, path: str, to: str) -> None:
+        draft = self._seen(path, "moved")
+        if self.current(to) is not None:
+            raise EditError(f"{path} cannot be moved to {to}, which exists")
+        self.drafts |= {path: None, to: draft}
+
+    def _written(self, path: str, edit: Write) -> Draft:
+        draft = self._seen(path, "replaced") if self.current(path) else Draft()
+        old, new = draft.texts, edit.lines
+        if "\n".join(old).rstrip() == "\n".join(new).rstrip() and edit.final_newline is None and old:
+            return draft
+        if any(map(SEARCH.fullmatch, set(new) - set(old))):
+            raise EditError(f"the block for {path} mixes a whole file with SEARCH/REPLACE. Give one or the other")
+        # A second version is a correction only if it cannot be a part, or a continuation, of the first.
+        is_correction = len(new) == len(old) or (len(new) > len(old) and new[:1] == old[:1])
+        if path in self._edited and old and not is_correction and not is_excerpt(old, new):
+            raise EditError(f"the reply gives {path} in two ways that differ. Give it once")
+        refuse_elision(path, old, new)
+        refuse_fragment(path, old, new, edit.label)
+        # A code block always ends its last line, whether or not the file did.
+        ended = draft.final_newline or old[-1:] != new[-1:]
+        final_newline = ended if edit.final_newline is None else edit.final_newline
+        return replace(draft.spliced(0, len(old), new), final_newline=final_newline)
