@@ -21,6 +21,7 @@ COMMANDS = {
     "init": "init",
     "runs": "runs",
     "show": "runs",
+    "apply": "apply",
     "rejudge": "ask",
     "forget": "runs",
     "eval": "eval",

@@ -1,34 +1,88 @@
-"""`--apply`: show the verified solution as a diff, and write it."""
+"""`openprism apply` and `--apply`: show a run's change as a diff, and write it."""
 
-import difflib
 import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from openprism.base.text import plain_text
+import typer
+
 from openprism.cli.output import say
-from openprism.core.results import Run
+from openprism.cli.runs import saved_run
 from openprism.errors import OpenPrismError
-from openprism.verify.apply import Change, changes_for, write
+
+if TYPE_CHECKING:
+    from openprism.core.results import Run
 
 
-def apply_run(run: Run, project: Path) -> None:
+def apply(
+    name: Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")] = "last",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Take the change back.")] = False,
+) -> None:
+    """Write a saved run's change to your files."""
+    from openprism.history.runs import as_run
+
+    run = as_run(saved_run(name))
+    if run.verified is False and not reverse:
+        raise OpenPrismError(
+            f"Nothing was written, because the code of run {run.id} is not verified. "
+            f"Read why with `openprism show {run.id}`, then ask again."
+        )
+    _write_patch(run, reverse=reverse)
+
+
+def apply_run(run: "Run", project: Path) -> None:
     if not run.verified:
         raise OpenPrismError(
             "Nothing was written, because no solution passed and --apply writes only verified code. "
             "Read the failures with `openprism show last`, then ask again."
         )
-    changes = changes_for(run.files, project, os.environ)
-    if not changes:
+    if run.patch:
+        _write_patch(run, reverse=False)
+    elif run.files:
+        _write_whole_files(run, project)
+    else:
         say("Nothing to write: the solution is the same as your files.")
-        return
+
+
+def _write_patch(run: "Run", *, reverse: bool) -> None:
+    from openprism.cli.patch_view import draw_patch, patch_of
+    from openprism.verify.apply import check_paths, planned_writes, write
+    from openprism.verify.patch import parse_patch
+
+    patch = patch_of(run)
+    if run.project is None or not (root := Path(run.project)).is_dir():
+        raise OpenPrismError(
+            f"Nothing was written, because the project is no longer at {run.project}. "
+            f"In its folder, use `openprism show {run.id} --patch | git apply`."
+        )
+    check_paths(run.files, root, os.environ)
+    writes = planned_writes(run.files, patch, root, reverse=reverse, keys=_keys)
+    if reverse:
+        patch = "".join(str(part.reversed()) for part in parse_patch(patch, run.files))
+    draw_patch(patch, sys.stderr)
+    write(writes)
+    say(f"Took back run {run.id} in {root}." if reverse else f"Applied run {run.id} in {root}.")
+
+
+def _keys() -> Iterable[str]:
+    from openprism.config.config import load_config
+
+    return load_config().secrets()
+
+
+def _write_whole_files(run: "Run", project: Path) -> None:
+    import difflib
+
+    from openprism.base.text import plain_text
+    from openprism.verify.apply import changes_for, write
+
+    changes = changes_for(run.files, project, os.environ)
     for change in changes:
-        say(_diff(change))
+        old, new = (plain_text(data or b"").splitlines() for data in (change.old, change.new))
+        before = "/dev/null" if change.old is None else f"a/{change.name}"
+        lines = difflib.unified_diff(old, new, before, f"b/{change.name}", lineterm="")
+        say("\n".join(lines) or f"--- {before}\n+++ b/{change.name}")
     write(changes)
     say(f"Wrote {', '.join(change.name for change in changes)}.")
-
-
-def _diff(change: Change) -> str:
-    old, new = (plain_text(data).splitlines() for data in (change.old or b"", change.new))
-    before = "/dev/null" if change.old is None else f"a/{change.name}"
-    lines = difflib.unified_diff(old, new, before, f"b/{change.name}", lineterm="")
-    return "\n".join(lines) or f"--- {before}\n+++ b/{change.name}"

@@ -6,7 +6,7 @@ import shutil
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,6 +26,11 @@ def _store() -> "closing[Store]":
     from openprism.history.store import Store
 
     return closing(Store(history_file(os.environ)))
+
+
+def saved_run(name: str) -> dict[str, Any]:
+    with _store() as store:
+        return store.find(name)
 
 
 def runs(
@@ -60,11 +65,13 @@ def runs(
 def show(
     name: Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")] = "last",
     full: Annotated[bool, typer.Option("--full", help="Add every panelist's answer.")] = False,
+    patch: Annotated[bool, typer.Option("--patch", help="Print only its change, for `git apply`.")] = False,
     as_json: _JSON = False,
 ) -> None:
     """Print a saved run."""
-    with _store() as store:
-        stored = store.find(name)
+    if patch and (full or as_json):
+        raise UsageError("--patch prints only the patch. Use it without --full and --json.")
+    stored = saved_run(name)
     if as_json:
         show_json(stored)
         return
@@ -74,6 +81,11 @@ def show(
     from openprism.report import summary
 
     run = as_run(stored)
+    if patch:
+        from openprism.cli.patch_view import print_patch
+
+        print_patch(run)
+        return
     say(f"Question: {run.question if full else one_line(run.question, 300)}")
     if attached := summary.attached_line(run.attached):
         say(attached)

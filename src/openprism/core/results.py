@@ -63,18 +63,31 @@ class Attached(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class SolutionFile:
+    """One file as a change leaves it. A move is two: the one that is deleted, and the one that names it."""
+
     path: str
     content: str
+    """With the user's keys hidden. Empty for a deleted file."""
     replaces: str | None = None
     """The SHA-256 of the project's file when it was checked, or None for a new file."""
     encoding: str = "utf-8"
     shown: bool = False
     """The models were shown the whole of the file that this replaces."""
+    _: KW_ONLY
+    deleted: bool = False
+    moved_from: str | None = None
+    digest: str | None = None
+    """The SHA-256 of the file once it is written."""
+    old_mode: int | None = None
+    mode: int | None = None
+    """Permission bits, before and after."""
+    new_folder: str | None = None
+    """The outermost folder that has to be made for it."""
 
     @property
     def blind(self) -> bool:
         """Writing it would replace something that the models never saw."""
-        return self.replaces is not None and not self.shown
+        return self.replaces is not None and not self.shown and self.digest is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +178,10 @@ class Run:
     tool_calls: tuple[ToolCall, ...] = ()
     answer_kind: AnswerKind | None = None
     """One seat's text (whole, cut off at its cap, or broken off by a failure), the panel's drafts, or a bake-off."""
+    patch: str | None = None
+    """The change to `files`, as a unified diff that `git apply` takes."""
+    project: str | None = None
+    """The absolute path of the folder that `patch` is for."""
     echo: Any = field(default=None, repr=False, compare=False)
     """The `Echo` that belongs with `tool_calls`. It is never printed or stored."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from openprism.errors import UsageError
+from openprism.core.changes import EditError
 
 _OPENING = re.compile(r"([ \t]*)(`{3,}+(?!.*`)|~{3,})(.*)")
 _PATH = re.compile(r"""(?:^|[\s,:{])path ?= ?(?:"([^"]*)"|'([^']*)'|([^\s}]+))""", re.IGNORECASE)
@@ -13,9 +13,7 @@ _DEFINITION = re.compile(r"\b(?:def|class|function|func|fn|struct|interface) +(\
 _SHELLS = ("sh", "bash", "zsh", "shell")
 _NOT_CODE = (*_SHELLS, "console", "text", "txt", "plaintext", "output", "diff", "pycon")
 
-
-class SolutionError(UsageError):
-    """The solution cannot be laid over the project."""
+SolutionError = EditError
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +38,6 @@ def files_in(answer: str, target: str | None = None, target_text: str = "") -> d
     if cut := next((path for path, block in chosen.items() if not block.closed), None):
         raise SolutionError(f"the code block for {cut} never ends, so the file is incomplete")
     return {path: block.code for path, block in chosen.items()}
-
-
-def code_blocks(answer: str) -> list[str]:
-    return [block.code for block in _blocks(answer)]
 
 
 def _blocks(answer: str) -> Iterator[_Block]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from openprism.base.redaction import Redactor
-from openprism.verify.code_blocks import code_blocks
+from openprism.verify.edits.fences import code_blocks
 
 
 class ShownText:

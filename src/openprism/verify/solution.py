@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from openprism.base.redaction import HIDDEN
 from openprism.base.text import encoding_of, plain_text
+from openprism.core.changes import EditError
 from openprism.core.results import SolutionFile
-from openprism.verify.code_blocks import SolutionError
 from openprism.verify.line_ends import in_style_of
 from openprism.verify.project import Project, refusal
 from openprism.verify.shown_text import ShownText
@@ -19,16 +19,16 @@ _LONGEST_PATH = 500
 def destination(project: Project, path: str) -> str:
     """The path from the project's root, with every link followed."""
     if not path.strip() or not path.isprintable() or len(path) > _LONGEST_PATH:
-        raise SolutionError(f"{path[:80]!r} is not a file name")
+        raise EditError(f"{path[:80]!r} is not a file name")
     written = PureWindowsPath(path)  # It knows both kinds of slash, and drives.
     real = Path(os.path.realpath(project.root / written.as_posix()))
     if written.anchor or ".." in written.parts or path.startswith("~") or not real.is_relative_to(project.root):
-        raise SolutionError(f"{path} leaves the project")
+        raise EditError(f"{path} leaves the project")
     relative = PurePosixPath(real.relative_to(project.root).as_posix())
     if why := refusal(project, relative) or refusal(project, PurePosixPath(written.as_posix())):
-        raise SolutionError(f"{path} {why}")
+        raise EditError(f"{path} {why}")
     if os.path.isdir(real) or path.endswith(("/", "\\")):  # noqa: PTH112 (Path.is_dir raises on a long name)
-        raise SolutionError(f"{path} is a folder")
+        raise EditError(f"{path} is a folder")
     return str(relative)
 
 
@@ -41,7 +41,7 @@ def lay_over(
         path = copy / relative
         # The project's links may have changed since the copy's were noted.
         if Path(os.path.realpath(path)) != path:
-            raise SolutionError(f"{relative} leads through a link")
+            raise EditError(f"{relative} leads through a link")
         try:
             old = path.read_bytes() if path.exists() else None
             file = _replacement(relative, old, text)
@@ -52,7 +52,7 @@ def lay_over(
             if old is None:
                 path.chmod(new_mode(text))
         except OSError as error:
-            raise SolutionError(f"{relative} cannot be written: {error.strerror}") from None
+            raise EditError(f"{relative} cannot be written: {error.strerror}") from None
         was_shown = old is not None and shown is not None and shown.includes(plain_text(old))
         files.append(replace(file, replaces=project.files.get(relative), shown=was_shown))
     return tuple(files)
@@ -64,12 +64,12 @@ def _replacement(relative: str, old: bytes | None, text: str) -> SolutionFile | 
     try:
         before = (old or b"").decode(encoding)
     except UnicodeDecodeError:
-        raise SolutionError(f"{relative} is not UTF-8 text, and writing it would damage its other characters") from None
+        raise EditError(f"{relative} is not UTF-8 text, and writing it would damage its other characters") from None
     after = in_style_of(before, text)
     if old is not None and before.rstrip() == after.rstrip():
         return None
     if after.count(HIDDEN) > before.count(HIDDEN):
-        raise SolutionError(f'{relative} has "{HIDDEN}" where one of your keys was, and would overwrite it')
+        raise EditError(f'{relative} has "{HIDDEN}" where one of your keys was, and would overwrite it')
     return SolutionFile(relative, after, encoding=encoding)
 
 

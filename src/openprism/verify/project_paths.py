@@ -1,0 +1,47 @@
+"""Which paths a change may touch. Only the folders on the way to a path are looked at."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from openprism.core.changes import EditError
+from openprism.evidence.files.ignore_rules import IgnoreRules, ignore_rules
+from openprism.verify.project import Project
+from openprism.verify.solution import destination
+
+
+class ProjectPaths:
+    """The path rules of one project."""
+
+    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+        self.root = Path(os.path.realpath(root))
+        self._given_root = root.absolute()
+        self._env = env
+        self._rules: dict[Path, IgnoreRules] = {}
+
+    def resolve(self, name: str, *, removing: bool = False) -> str:
+        """The path from the root, with every link followed. Raises EditError if it may not be written."""
+        for root in (self.root, self._given_root):
+            if Path(name).is_relative_to(root):
+                name = Path(name).relative_to(root).as_posix()
+        path = destination(Project(self.root), name)
+        written = name.replace("\\", "/")
+        if removing and os.path.islink(self.root / written):  # noqa: PTH114 (Path's raises on a long name)
+            raise EditError(f"{name} is a link, which cannot be deleted or moved")
+        for folder in (*reversed(PurePosixPath(path).parents[:-1]), *reversed(PurePosixPath(written).parents[:-1])):
+            if self._is_closed(self.root / folder):
+                raise EditError(f"{name} is in {folder}, which is ignored and not for a solution to change")
+        return path
+
+    def _is_closed(self, folder: Path) -> bool:
+        if not os.path.isdir(folder):  # noqa: PTH112
+            return False
+        return os.path.lexists(folder / "pyvenv.cfg") or self._rules_in(folder.parent).ignores(f"{folder.name}/")
+
+    def _rules_in(self, folder: Path) -> IgnoreRules:
+        if folder not in self._rules:
+            if folder == self.root or os.path.lexists(folder / ".git"):
+                self._rules[folder] = ignore_rules(folder, self._env)
+            else:
+                self._rules[folder] = self._rules_in(folder.parent).inside(folder.name, folder)
+        return self._rules[folder]
