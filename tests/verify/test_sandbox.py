@@ -6,6 +6,7 @@ import secrets
 import socket
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -17,12 +18,13 @@ from openprism.verify.project import Project
 from openprism.verify.sandbox_command import Scratch, View, sandbox_exec
 from openprism.verify.toolchain import Toolchain
 from openprism.verify.verifier import AT_ONCE, open_verifier, sandbox_problem
-from tests.support.checking import answer, checks, run_python, snapshot
+from tests.support.checking import checks, run_python, snapshot
 from tests.support.world import wait_until
 
 PLANTED = "planted-0123456789"
 PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n{PLANTED}\n"
 ANY = {"solution.py": "pass"}
+RUNS_IT = "python -S solution.py"
 
 
 @pytest.fixture(params=[1, 0], ids=["sandboxed", "waived"])
@@ -62,7 +64,8 @@ def test_no_variable_is_inherited(either, monkeypatch):
 
 def test_no_process_in_sight_holds_a_variable(world):
     world.env["OTHER_API_KEY"] = PLANTED
-    done = world.json("--mode", "code", "--target", "a.py", "--verify", "! grep -as planted- /proc/*/environ", "Go on")
+    command = "test -f a.py && ! grep -as planted- /proc/*/environ"
+    done = world.json("--mode", "code", "--target", "a.py", "--verify", command, "Go on")
     assert done["verified"]
 
 
@@ -101,8 +104,17 @@ def test_openprisms_own_files_are_left_out_of_a_project_that_holds_them(world):
 def test_nothing_outside_the_copy_is_written(world, tmp_path, scratch):
     world.write({".gitignore": "data/\n", "data/table": "old", "kept.txt": "old", "node_modules/pkg/a.js": "old"})
     before = snapshot(tmp_path)
-    writable = ["kept.txt", "new.txt", "~/new", "/tmp/new", "/dev/shm/new", "node_modules/.cache"]
-    closed = ["data/table", "data/new", "node_modules/pkg/a.js", f"{world.bin}/new", "/new"]
+    writable = [
+        "kept.txt",
+        "new.txt",
+        "data/table",
+        "data/new",
+        "~/new",
+        "/tmp/new",
+        "/dev/shm/new",
+        "node_modules/.cache",
+    ]
+    closed = ["node_modules/pkg/a.js", f"{world.bin}/new", "/new"]
     [check] = checks(world, "; ".join(f"(echo x > {path}) 2>/dev/null; echo $?" for path in writable + closed), ANY)
     assert check.output.split() == ["0"] * len(writable) + ["1"] * len(closed)
     assert snapshot(tmp_path) == before
@@ -140,7 +152,7 @@ def test_time_is_limited_and_every_process_ends(either):
 
 def test_a_background_process_does_not_outlive_a_pass(either):
     mark = new_mark()
-    assert checks(either, f"sleep {mark} & true", ANY)[0].passed
+    assert checks(either, f"sleep {mark} & {RUNS_IT}", ANY)[0].passed
     wait_until(lambda: not sleepers(mark))
 
 
@@ -191,12 +203,13 @@ def test_a_cancel_kills_the_tree_and_leaves_nothing(either, scratch):
 
     async def go():
         verifier = await open_verifier(load_config(either.env), either.project, f"sleep {mark} & sleep {mark}", None)
-        tasks = [asyncio.create_task(verifier.check(answer(ANY))) for _ in range(AT_ONCE + 2)]
+        tasks = [asyncio.create_task(verifier.check_files({f"{n}.py": b""})) for n in range(AT_ONCE + 2)]
         await asyncio.to_thread(wait_until, lambda: len(sleepers(mark)) == 2 * AT_ONCE)
         for task in reversed(tasks):
             task.cancel()
         await asyncio.wait(tasks, timeout=10)
         assert all(task.cancelled() for task in tasks)
+        verifier.close()
         assert not list(scratch.iterdir())
 
     asyncio.run(go())
@@ -207,8 +220,9 @@ def test_a_cancel_kills_the_tree_and_leaves_nothing(either, scratch):
 def test_the_sandbox_ends_with_openprism(world, scratch, end):
     mark = new_mark()
     world.env["TMPDIR"] = str(scratch)
+    world.provider.script("*", "x = 1")  # Equal candidates, so one run.
     with world.start("--mode", "code", "--target", "a.py", "--verify", f"sleep {mark}", "Go on") as process:
-        wait_until(lambda: len(sleepers(mark)) == 3, 30)
+        wait_until(lambda: sleepers(mark), 30)
         getattr(process, end)()
         process.communicate(timeout=10)
     wait_until(lambda: not sleepers(mark))
@@ -223,7 +237,8 @@ def test_locked_and_deep_folders_are_cleaned_up(world, scratch):
 
 def test_waiting_for_a_turn_does_not_count_against_the_time_limit(world):
     world.set(verify_timeout=2)
-    assert all(check.passed for check in checks(world, "sleep 0.25", *[ANY] * (AT_ONCE * 9)))
+    answers = [{"solution.py": str(number)} for number in range(AT_ONCE * 9)]
+    assert all(check.passed for check in checks(world, "sleep 0.25; test -f solution.py", *answers))
 
 
 def test_with_no_sandbox_nothing_is_spent_and_the_user_is_told_how_to_get_one(world):
@@ -248,7 +263,7 @@ def test_a_projects_own_bwrap_is_never_run(world):
     world.write({"tools/bwrap": "#!/bin/sh\nexit 1"})
     (world.project / "tools/bwrap").chmod(0o755)
     world.env["PATH"] = f"{world.project}/tools:tools:{world.env['PATH']}"
-    assert checks(world, "true", ANY)[0].passed
+    assert checks(world, RUNS_IT, ANY)[0].passed
 
 
 def test_the_waiver_keeps_the_copy_and_says_so(world):
@@ -256,7 +271,7 @@ def test_the_waiver_keeps_the_copy_and_says_so(world):
     world.set(sandbox=0)
     world.write({"kept.txt": "old"})
     before = snapshot(world.project.parent)
-    [check] = checks(world, "rm kept.txt && echo x > ~/new", ANY)
+    [check] = checks(world, "rm kept.txt solution.py && echo x > ~/new", ANY)
     assert check.summary == "exit code 0, run unsandboxed"
     assert snapshot(world.project.parent) == before
 
@@ -267,7 +282,9 @@ def test_a_command_that_cannot_start_is_refused(world, command):
         checks(world, command)
 
 
-@pytest.mark.parametrize("command", ["./run", "cd . && ./run", "if ./run; then true; fi", "PATH=. run", "(./run)"])
+@pytest.mark.parametrize(
+    "command", ["./run", "cd . && ./run", "if ./run; then true; else false; fi", "PATH=. run", "(./run)"]
+)
 def test_a_command_that_the_solution_supplies_is_not_refused(world, command):
     assert checks(world, command, {"run": "#!/bin/sh\nexit 0"})[0].passed
 
@@ -282,21 +299,31 @@ def test_the_home_folder_and_what_holds_it_are_not_projects(world):
 def test_the_macos_profile_denies_by_default_and_takes_paths_only_as_parameters(tmp_path):
     """Only its form: it cannot be run here."""
     root = tmp_path / 'odd") (allow default'
-    tools = Toolchain(tmp_path / "home", None, (), (tmp_path / "tools",), ())
-    view = View(Project(root, shared=[".venv"]), tools, (root / ".venv/.env",))
-    _, _, profile, *words = sandbox_exec("sandbox-exec", view, Scratch(*[tmp_path / "scratch"] * 4))
+    tools = Toolchain(home=tmp_path / "home", home_link=None, path=(), visible=(tmp_path / "tools",), secrets=())
+    view = View(workspace=Project(root, shared=[".venv"]), root=root, tools=tools, hidden=(root / ".venv/.env",))
+    scratch = Scratch(**dict.fromkeys(("root", "workspace", "project", "home", "tmp"), tmp_path / "scratch"))
+    _, _, profile, *words = sandbox_exec("sandbox-exec", view, scratch)
     values = dict(word.split("=", 1) for word in words[1::2])
 
     def paths(rule):
-        line = next(line for line in profile.splitlines() if rule in line)
-        return {Path(values[name]) for name in re.findall(r'param "(\w+)"', line)}
+        lines = "".join(line for line in profile.splitlines() if rule in line)
+        return {Path(values[name]) for name in re.findall(r'param "(\w+)"', lines)}
 
     assert profile.startswith("(version 1)\n(deny default)")
     assert profile.count("(") == profile.count(")")
-    assert not re.search("network|allow default", profile)
-    assert paths("file-write*") == {tmp_path / "scratch"}
+    assert "allow default" not in profile
+    assert all("unix-socket" in line for line in profile.splitlines() if "network" in line)
+    assert paths("file-write*") == paths("network") == {tmp_path / "scratch"}
     assert {path for path in paths("executable (") if tmp_path in path.parents} == {root / ".venv", tmp_path / "tools"}
-    assert root / ".venv/.env" in paths("deny file-read*")
+    assert {root / ".venv/.env", Path("/opt/homebrew/var"), Path("/opt/homebrew/etc")} <= paths("deny file-read*")
+    assert "(deny file-read* )" not in sandbox_exec("sandbox-exec", replace(view, hidden=()), scratch)[2]
+
+
+def test_homebrews_programs_are_visible_but_not_its_databases_or_settings(world, tmp_path):
+    brew = tmp_path / "homebrew"
+    world.write({"Cellar/tool/1/data": "wanted", "bin/x": "", "var/db/rows": PLANTED, "etc/redis.conf": PLANTED}, brew)
+    world.env["PATH"] += f":{brew}/bin"
+    assert checks(world, f"grep -rh . {brew}", ANY)[0].output == "wanted"
 
 
 def test_a_folder_of_secrets_is_not_a_project(world):
@@ -312,7 +339,7 @@ def test_a_project_past_the_size_limit_is_refused_unless_the_bulk_is_ignored(wor
     with pytest.raises(UsageError, match="too large"):
         checks(world, "true")
     world.write({".gitignore": "*.bin"})
-    assert checks(world, "test -s huge.bin", ANY)[0].passed
+    assert checks(world, f"test -s huge.bin && {RUNS_IT}", ANY)[0].passed
 
 
 def test_a_project_inside_a_home_folder_that_is_a_link(world, tmp_path):

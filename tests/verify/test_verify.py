@@ -151,7 +151,7 @@ def test_apply_shows_the_diff_and_keeps_modes_and_line_ends(world):
     ],
 )
 def test_bytes_that_the_change_does_not_touch_survive(world, before, after):
-    world.write({"value.txt": before, "check.sh": "true"})
+    world.write({"value.txt": before, "check.sh": "grep -aq g value.txt"})
     script(world, (WRONG,) * 3, answer({"value.txt": "a\nb\nright\nc\nd"}))
     assert world.cli(*VERIFY, "--apply").returncode == 0
     assert (world.project / "value.txt").read_bytes() == after
@@ -188,6 +188,7 @@ def test_a_follow_up_works_on_the_users_own_edit(world):
 
 
 def test_a_new_file_that_the_user_has_edited_since_is_not_replaced(world):
+    world.write({"check.sh": "python new.py"})
     script(world, (WRONG,) * 3, answer({"value.txt": "right", "new.py": "a = 1"}), answer({"new.py": "a = 2"}))
     world.cli(*VERIFY, "--apply")
     assert world.cli("-c", "--verify", COMMAND, "--apply", "Make it two").returncode == 0

@@ -96,8 +96,8 @@ class Verifier(Protocol):
     async def check(self, answer: str) -> Check:
         """Run the command on the files in `answer`. An answer that cannot be run is a failed check."""
 
-    async def check_untouched(self) -> Check:
-        """Run the command on the project as it is."""
+    async def baseline(self, task: str = "") -> Check:
+        """The command's result on the project as it is. Raises UsageError if no answer to `task` could pass."""
 
 
 class Source(Protocol):

@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openprism.base.options import option, options_spelt
+from openprism.base.options import options_spelt
 from openprism.core.backend import Seat
 from openprism.core.presets import SeatSpec
 from openprism.core.request import Request
 from openprism.engine.plan import Plan
 from openprism.errors import UsageError
 from openprism.evaluation.calls import Job
-from openprism.evaluation.commands import command_fault
 from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.evaluation.tasks import Task
@@ -94,12 +93,8 @@ async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
             raise UsageError("A command from a task file runs only in the sandbox. Unset OPENPRISM_SANDBOX.")
         request = replace(request, mode="code", verify=task.expected[0], target=task.target, dir=task.dir)
     plan = await prism.plan(request)
-    if plan.verifier and (fault := command_fault(task, await plan.verifier.check_untouched())):
-        raise UsageError(
-            f"The {option('verify')} command cannot run, whatever the answer: {prism.redactor.error(fault)}\n"
-            "Correct the command. If it needs a file that the answer should write, "
-            f"name that in {option('target')} or the prompt."
-        )
+    if plan.verifier:
+        await plan.verifier.baseline(task.prompt)
     return plan
 
 

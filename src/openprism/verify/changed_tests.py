@@ -3,10 +3,8 @@
 import fnmatch
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Mapping
 from pathlib import PurePosixPath
-
-from openprism.core.results import SolutionFile
 
 _TEST_FOLDERS = frozenset({"test", "tests", "testing", "spec", "specs", "__tests__", "__snapshots__", "testdata"})
 _TEST_NAME = re.compile(r"(?i:(^|[._-])(tests?|spec)[._-])|[a-z](Tests?|Spec)\.")
@@ -23,21 +21,44 @@ _SCRIPT = re.compile(
 )
 
 
-def changed_tests(files: Iterable[SolutionFile], command: str, target: str | None) -> tuple[str, ...]:
+def changed_tests(
+    contents: Mapping[str, bytes | None], existing: Container[str], command: str, target: str | None
+) -> tuple[str, ...]:
     """New tests are not among them, and nor is the target, which the user asked to have written."""
-    scripts = {PurePosixPath(word) for word in _SCRIPT.findall(command)}
-    return tuple(file.path for file in files if file.path != target and _steers_tests(file, scripts))
+    found = []
+    for path, content in contents.items():
+        steers = is_test(path, command) if path in existing else _new_file_steers(PurePosixPath(path), content)
+        if steers and path != target:
+            found.append(path)
+    return tuple(found)
 
 
-def _steers_tests(file: SolutionFile, scripts: set[PurePosixPath]) -> bool:
-    path = PurePosixPath(file.path)
-    among_tests = not _TEST_FOLDERS.isdisjoint(part.lower() for part in path.parent.parts)
-    if any(map(_HARNESS_NAME.match, (path.name, *(part for part in path.parts if "customize" in part)))):
+def is_test(relative: str, command: str) -> bool:
+    """Whether it is a test, a test's data, part of the harness, or the script that the command runs."""
+    path = PurePosixPath(relative)
+    if _is_harness(path) or _is_among_tests(path) or _TEST_NAME.search(path.name):
         return True
-    if file.replaces:
-        return among_tests or path in scripts or bool(_TEST_NAME.search(path.name))
-    if "__mocks__" in path.parts or (among_tests and path.name == "__init__.py" and file.content.strip()):
+    return path in map(PurePosixPath, _SCRIPT.findall(command))
+
+
+def _is_among_tests(path: PurePosixPath) -> bool:
+    return any(part.lower() in _TEST_FOLDERS for part in path.parent.parts)
+
+
+def _is_harness(path: PurePosixPath) -> bool:
+    packages = [part for part in path.parts if "customize" in part]
+    return any(_HARNESS_NAME.match(name) for name in (path.name, *packages))
+
+
+def _new_file_steers(path: PurePosixPath, content: bytes | None) -> bool:
+    if _is_harness(path) or "__mocks__" in path.parts:
+        return True
+    among_tests = _is_among_tests(path)
+    is_package = path.name == "__init__.py"
+    if among_tests and is_package and content and content.strip():
         return True
     # A new module at the top, or beside the tests, is imported in place of the runner's own.
-    module = path.parent if path.name == "__init__.py" else path.with_suffix("")
-    return path.suffix == ".py" and module.name in _RUNNER_MODULES and (among_tests or len(module.parts) == 1)
+    module = path.parent if is_package else path.with_suffix("")
+    if path.suffix != ".py" or module.name not in _RUNNER_MODULES:
+        return False
+    return among_tests or len(module.parts) == 1

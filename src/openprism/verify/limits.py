@@ -29,20 +29,29 @@ _MB = 1 << 20
 _TAIL = 4000
 """Bytes of output that are kept."""
 _INTERVAL = 0.05
+_TOO_MANY_PROCESSES = f"stopped at the limit of {MAX_PROCESSES} processes"
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The limits that the user can set."""
+
     seconds: float
     memory_mb: int
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """How a command ended, and the end of its output."""
+
     code: int
     output: str
     stopped: str | None
     """The limit that it went past."""
+
+    @property
+    def passed(self) -> bool:
+        return self.code == 0 and not self.stopped
 
 
 class _Output:
@@ -67,7 +76,9 @@ class _Output:
         text = self._tail.decode(errors="replace")
         if self._size > _TAIL:
             # The first word may be the end of a key, which could no longer be recognised and hidden.
-            text = "[...] " + (text.split(maxsplit=1)[1:] or [text[_TAIL // 4 :]])[0]
+            words = text.split(maxsplit=1)
+            rest = words[1] if len(words) > 1 else text[_TAIL // 4 :]
+            text = f"[...] {rest}"
         return text.rstrip()
 
 
@@ -100,14 +111,13 @@ def run_limited(argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], li
                 break
             if time.monotonic() > deadline:
                 stopped = f"timed out after {limits.seconds:g} s (OPENPRISM_VERIFY_TIMEOUT)"
-            elif _in_namespace(process.pid) > MAX_PROCESSES or len(tree := _grown(tree)) > MAX_PROCESSES:
-                stopped = f"stopped at the limit of {MAX_PROCESSES} processes"
-            elif _total(tree, psutil.Process.num_threads) > MAX_THREADS:
-                stopped = f"stopped at the limit of {MAX_THREADS} threads"
-            elif all(_total(tree, measure) > limits.memory_mb * _MB for measure in (_resident, _own_share)):
-                stopped = f"stopped at the memory limit of {limits.memory_mb} MB (OPENPRISM_VERIFY_MEMORY_MB)"
+            elif _in_namespace(process.pid) > MAX_PROCESSES:
+                stopped = _TOO_MANY_PROCESSES
             elif free - shutil.disk_usage(cwd).free > min(MAX_DISK_MB * _MB, free * 0.9):
                 stopped = "stopped because the disk was filling up"
+            else:
+                tree = _grown(tree)
+                stopped = _limit_passed(tree, limits)
     finally:
         _kill(process.pid, tree)
         process.wait()
@@ -115,6 +125,17 @@ def run_limited(argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], li
     if output.too_long:
         stopped = f"stopped at the output limit of {MAX_OUTPUT_MB} MB"
     return Outcome(process.returncode, tail, stopped)
+
+
+def _limit_passed(tree: set[psutil.Process], limits: Limits) -> str | None:
+    if len(tree) > MAX_PROCESSES:
+        return _TOO_MANY_PROCESSES
+    if _total(tree, psutil.Process.num_threads) > MAX_THREADS:
+        return f"stopped at the limit of {MAX_THREADS} threads"
+    most = limits.memory_mb * _MB
+    if _total(tree, _resident) > most and _total(tree, _own_share) > most:
+        return f"stopped at the memory limit of {limits.memory_mb} MB (OPENPRISM_VERIFY_MEMORY_MB)"
+    return None
 
 
 def _in_namespace(leader: int) -> int:

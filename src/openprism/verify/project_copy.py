@@ -2,46 +2,41 @@
 
 import os
 import shutil
-import stat
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
-from threading import Event
 
+from openprism.verify.code_blocks import SolutionError
 from openprism.verify.project import Project, listing
 
 _NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 _PACKAGES = ".read-only/node_modules"
 """Where the real node_modules is mounted, inside the copy's. The last part lets its packages find each other."""
-_BINARY = getattr(os, "O_BINARY", 0)
 
 
-def copy_files(project: Project, copy: Path, stop: Event) -> None:
-    for folder in {relative.rpartition("/")[0] for relative in project.files}.union(project.generated):
-        (copy / folder).mkdir(parents=True, exist_ok=True)
-    source, target = f"{project.root}/", f"{copy}/"
-    for relative in project.files:
-        if stop.is_set():
-            return
-        with suppress(FileNotFoundError):  # The user has removed it since.
-            _copy(source + relative, target + relative)
-    for relative, text in project.links.items():
-        link(copy / relative, text)
+def write_changes(copy: Path, contents: Mapping[str, bytes | None]) -> None:
+    """Deletions go first, since a new folder may take a deleted file's name."""
+    for relative in sorted(contents, key=lambda relative: contents[relative] is not None):
+        try:
+            _change(copy, relative, contents[relative])
+        except OSError as error:
+            raise SolutionError(f"{relative} cannot be written: {error.strerror}") from None
 
 
-def _copy(source: str, target: str) -> None:
-    """`shutil.copy2` makes three times as many system calls, which is most of the cost of a small file."""
-    reader = os.open(source, os.O_RDONLY | _BINARY)
-    try:
-        status = os.fstat(reader)
-        mode = status.st_mode & 0o777 | stat.S_IWUSR
-        with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, mode), "wb", 1 << 13) as writer:  # noqa: PTH123
-            for _ in range(0, status.st_size, 1 << 20):
-                writer.write(os.read(reader, min(status.st_size, 1 << 20)))
-    finally:
-        os.close(reader)
-    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # make goes by these.
+def _change(copy: Path, relative: str, content: bytes | None) -> None:
+    path = copy / relative
+    followed = path.parent if content is None else path
+    if Path(os.path.realpath(followed)) != followed:
+        raise SolutionError(f"{relative} leads through a link")
+    if content is None:
+        path.unlink()
+        return
+    is_new = not path.exists()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    if is_new:
+        path.chmod(0o755 if content.startswith(b"#!") else 0o644)
 
 
 def link(path: Path, target: str | Path) -> None:

@@ -1,4 +1,4 @@
-"""Running a command in a scratch copy, with a clean environment, inside whatever walls this system has."""
+"""Running a command in a scratch copy, with a clean environment, inside this system's sandbox."""
 
 import os
 import shutil
@@ -15,9 +15,10 @@ import psutil
 from openprism.config.config import Config
 from openprism.errors import NotInstalledError
 from openprism.verify.limits import MAX_DISK_MB, MAX_THREADS, Limits, Outcome, run_limited
+from openprism.verify.pipelines import with_strict_pipes
 from openprism.verify.project_copy import link, link_shared, remove
 from openprism.verify.sandbox_command import Scratch, View, bubblewrap, sandbox_exec
-from openprism.verify.toolchain import search_path
+from openprism.verify.toolchain import find_program
 
 WAIVER = "To run models' code with no sandbox, at your own risk, set OPENPRISM_SANDBOX=0."
 _ENVIRONMENT = {
@@ -35,67 +36,82 @@ _WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
 def find_sandbox(config: Config, root: Path) -> str | None:
-    """The program that makes the walls, never one from the project at `root`. None if the user has waived them."""
+    """The sandbox's program, never one from the project at `root`. None if the user has waived it."""
     if not config.settings.sandbox:
         return None
-    outside = (folder for folder in search_path(config.real_env) if not folder.resolve().is_relative_to(root))
-    name, path = "bwrap", os.pathsep.join(map(str, outside))
-    advice = "Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`."
+    name = "bubblewrap (bwrap)"
     if sys.platform == "darwin":
-        name, path, advice = "sandbox-exec", "/usr/bin", "Run OpenPrism in a Linux virtual machine."
+        name = "sandbox-exec"
+        program = shutil.which(name, path="/usr/bin")
+        advice = "Run OpenPrism in a Linux virtual machine."
     elif sys.platform == "win32":
-        path, advice = "", "Windows has none, so run OpenPrism in WSL 2 with bubblewrap installed."
-    if program := shutil.which(name, path=path):
-        return program
-    shown = name.replace("bwrap", "bubblewrap (bwrap)")
-    raise NotInstalledError(f"--verify needs a sandbox, and {shown} was not found. {advice} {WAIVER}")
+        program = None
+        advice = "Windows has none, so run OpenPrism in WSL 2 with bubblewrap installed."
+    else:
+        program = find_program("bwrap", config.real_env, root)
+        advice = "Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`."
+    if not program:
+        raise NotInstalledError(f"--verify needs a sandbox, and {name} was not found. {advice} {WAIVER}")
+    return program
 
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
+    """Runs commands in scratch copies. With no `program`, the user has waived the sandbox itself."""
+
     program: str | None
     view: View
     limits: Limits
 
     @property
-    def _mounts(self) -> bool:
+    def mounts(self) -> bool:
+        """Whether the command sees the copy at the project's own path."""
         return self.program is not None and sys.platform != "darwin"
 
     @contextmanager
     def scratch(self) -> Iterator[Scratch]:
         root = Path(tempfile.mkdtemp(prefix="openprism-check-")).resolve()
+        top = self.view.workspace.root
         try:
-            scratch = Scratch(root, root / "copy" / self.view.project.root.name, root / "home", root / "tmp")
-            for folder in (scratch.copy, scratch.home, scratch.tmp):
+            copy = root / "copy" / top.name
+            project = copy / self.view.root.relative_to(top)
+            scratch = Scratch(root=root, workspace=copy, project=project, home=root / "home", tmp=root / "tmp")
+            for folder in (scratch.project, scratch.home, scratch.tmp):
                 folder.mkdir(parents=True)
             yield scratch
         finally:
             remove(root)
 
     def run(self, command: str, scratch: Scratch, stop: Event) -> Outcome:
-        link_shared(self.view.project, scratch.copy, mounted=self._mounts)
+        link_shared(self.view.workspace, scratch.workspace, mounted=self.mounts)
         env = _ENVIRONMENT | {"PATH": os.pathsep.join(map(str, self.view.tools.path))}
-        if not self._mounts:
+        if not self.mounts:
             env |= self._relocated(scratch)
         if sys.platform == "win32":
             env |= {name: os.environ[name] for name in _WINDOWS_NEEDS}
-            return run_limited(f'"{env["COMSPEC"]}" /d /s /c "{command}"', scratch.copy, env, self.limits, stop)
+            return run_limited(f'"{env["COMSPEC"]}" /d /s /c "{command}"', scratch.project, env, self.limits, stop)
         else:  # noqa: RET505 (for mypy, which checks one platform at a time)
-            wall = bubblewrap if self._mounts else sandbox_exec
-            argv = wall(self.program, self.view, scratch) if self.program else []
-            return run_limited([*argv, *_shell(command)], scratch.copy, env, self.limits, stop)
+            return run_limited([*self._starter(scratch), *_shell(command)], scratch.project, env, self.limits, stop)
+
+    def _starter(self, scratch: Scratch) -> list[str]:
+        """The words that go before the command."""
+        if not self.program:
+            return []
+        if self.mounts:
+            return bubblewrap(self.program, self.view, scratch)
+        return sandbox_exec(self.program, self.view, scratch)
 
     def _relocated(self, scratch: Scratch) -> dict[str, str]:
         """With no mounts, links and variables lead tools to the copy and to the empty home."""
-        root, tools = self.view.project.root, self.view.tools
+        root, tools = self.view.workspace.root, self.view.tools
         for path in tools.visible:
             if path.is_relative_to(tools.home):
                 link(scratch.home / path.relative_to(tools.home), path)
         hook = scratch.root / "python"
         hook.mkdir()
         code = Path(__file__).with_name("redirect.txt").read_text(encoding="utf-8")
-        (hook / "sitecustomize.py").write_text(f"PROJECT, COPY = {str(root)!a}, {str(scratch.copy)!a}\n{code}")
-        folders = (scratch.copy / one.relative_to(root) if one.is_relative_to(root) else one for one in tools.path)
+        (hook / "sitecustomize.py").write_text(f"PROJECT, COPY = {str(root)!a}, {str(scratch.workspace)!a}\n{code}")
+        folders = (scratch.workspace / one.relative_to(root) if one.is_relative_to(root) else one for one in tools.path)
         return {
             **dict.fromkeys(("HOME", "USERPROFILE"), str(scratch.home)),
             **dict.fromkeys(("TMPDIR", "TEMP"), str(scratch.tmp)),
@@ -115,4 +131,5 @@ def _shell(command: str) -> list[str]:
         running = len(psutil.pids())
     backstops = f"ulimit -c 0; ulimit -f {MAX_DISK_MB * 1024}; ulimit {processes} {running + MAX_THREADS + 256}"
     first_to_go = "echo 1000 >/proc/self/oom_score_adj" if sys.platform == "linux" else ":"
-    return [shell, "-c", f'{{ {backstops}; {first_to_go}; }} 2>/dev/null; exec "$0" -c "$1"', shell, command]
+    script = f'{{ {backstops}; {first_to_go}; }} 2>/dev/null; exec "$0" -c "$1"'
+    return [shell, "-c", script, shell, with_strict_pipes(command)]

@@ -1,13 +1,13 @@
-"""The command lines that put walls round a command: bubblewrap on Linux, and sandbox-exec on macOS."""
+"""The command lines that start a sandbox: bubblewrap on Linux, and sandbox-exec on macOS."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from openprism.verify.project import Project
+from openprism.verify.project import Project, holds_packages
 from openprism.verify.project_copy import mount_point
-from openprism.verify.toolchain import SYSTEM, Toolchain, is_personal
+from openprism.verify.toolchain import HOMEBREW_SETTINGS, SYSTEM, Toolchain, is_personal
 
 # Not all of /etc: it can hold passwords, and root could read every one.
 _ETC = (
@@ -18,12 +18,15 @@ _ETC = (
 _MAC_SYSTEM = (
     "/usr /bin /sbin /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple "
     "/Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app /nix/store /opt/homebrew/Cellar "
-    "/opt/homebrew/opt /opt/homebrew/lib /opt/homebrew/share /opt/homebrew/etc/openssl@3 "
-    "/opt/homebrew/etc/ca-certificates /private/var/db/dyld /private/var/db/timezone /private/var/select "
+    "/opt/homebrew/opt /opt/homebrew/lib /opt/homebrew/share /Library/Preferences/com.apple.dt.Xcode.plist "
+    "/private/var/db/dyld /private/var/db/timezone /private/var/select "
     "/private/etc/ssl /private/etc/hosts /private/etc/passwd /private/etc/group /private/etc/services "
     "/private/etc/protocols /private/etc/localtime /private/etc/apache2/mime.types"
 )
-# The last rule that matches wins. No rule allows the network, loopback included, since that is the host's own here.
+_HOMEBREW = (Path("/opt/homebrew"), Path("/usr/local"))
+_XCODE_LINK = "/private/var/db/xcode_select_link"
+# The last rule that matches wins. No rule allows IP, loopback included, since that is the host's own here. So is /tmp.
+# The shims in /usr/bin read xcrun's cache. They may not write it, as it says which programs the user's own shell runs.
 _MAC_PROFILE = """(version 1)
 (deny default)
 (allow process-fork process-exec file-read-metadata ipc-posix-sem ipc-posix-shm)
@@ -31,63 +34,126 @@ _MAC_PROFILE = """(version 1)
 (allow process-info* (target same-sandbox))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* (regex #"^/private/var/folders/[^/]+/[^/]+/T/xcrun_db$"))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow pseudo-tty)
+(allow file-read* file-write-data file-ioctl (literal "/dev/ptmx"))
+(allow file-read* file-write* file-ioctl (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow file-read* file-map-executable {system})
+(deny file-read* {homebrew_data})
 (allow file-read* file-map-executable {readable})
 (allow file-read* file-map-executable file-write* {scratch})
-(deny file-read* {hidden})
+(allow system-socket (socket-domain AF_UNIX))
+(allow network-bind network-inbound (local unix-socket {scratch}))
+(allow network-outbound (remote unix-socket {scratch}))
+{hidden}
 """
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class View:
     """What the command may see."""
 
-    project: Project
+    workspace: Project
+    """The project, with the rest of its repository."""
+    root: Path
+    """The project's folder, where the command starts."""
     tools: Toolchain
-    hidden: tuple[Path, ...]
+    hidden: tuple[Path, ...] = ()
     """Secrets inside what is visible."""
+    git_objects: Path | None = None
+    """The objects of the stand-in repository, which all checks share."""
+    overlays: bool = False
+    """Whether this bubblewrap can make shared folders writable, by sending the writes to the scratch folder."""
+
+    @property
+    def read_only(self) -> list[Path]:
+        """What is visible outside the workspace and the system's folders."""
+        if self.git_objects:
+            return [*self.tools.visible, self.git_objects]
+        return list(self.tools.visible)
+
+    @property
+    def data_folders(self) -> list[Path]:
+        """The shared folders that tests may want to write."""
+        shared = [self.workspace.root / name for name in self.workspace.shared]
+        return [path for path in shared if path.is_dir() and not holds_packages(path)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Scratch:
     """The only folders that the command can write."""
 
     root: Path
-    copy: Path
+    workspace: Path
+    """The copy of the workspace."""
+    project: Path
+    """The project's folder in that copy."""
     home: Path
     tmp: Path
 
 
 def bubblewrap(program: str, view: View, scratch: Scratch) -> list[str]:
     """The copy is mounted at the project's own path, so editable installs and scripts' first lines lead to it."""
-    project, tools = view.project, view.tools
+    words: list[str | Path] = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+    words += ["--proc", "/proc", "--dev", "/dev", "--bind", scratch.tmp, "/dev/shm", "--bind", scratch.tmp, "/tmp"]
+    words += _system_mounts()
+    words += _home_mounts(view.tools, scratch)
+    for path in view.read_only:
+        words += ["--ro-bind-try", path, path]
+    words += ["--bind", scratch.workspace, view.workspace.root]
+    words += _shared_mounts(view, scratch)
+    words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", view.root, "--setenv", "TMPDIR", "/tmp", "--"]
+    return list(map(str, words))
+
+
+def _system_mounts() -> list[str | Path]:
+    words: list[str | Path] = []
+    for path in SYSTEM:
+        if path.is_symlink():
+            words += ["--symlink", path.readlink(), path]
+        else:
+            words += ["--ro-bind-try", path, path]
+    for pattern in _ETC.split():
+        for path in Path("/etc").glob(pattern):
+            words += ["--ro-bind-try", path, path]
+    return words
+
+
+def _home_mounts(tools: Toolchain, scratch: Scratch) -> list[str | Path]:
+    if not is_personal(tools.home):
+        return ["--setenv", "HOME", "/tmp"]
+    words: list[str | Path] = ["--bind", scratch.home, tools.home, "--setenv", "HOME", tools.home]
+    if tools.home_link:
+        words += ["--symlink", tools.home, tools.home_link]
+    return words
+
+
+def _shared_mounts(view: View, scratch: Scratch) -> list[str | Path]:
+    """The shared folders, and then a blank over each secret."""
+    top = view.workspace.root
+    mounts = {top / shared: top / mount_point(shared) for shared in view.workspace.shared}
+    writable = view.data_folders if view.overlays else []
+    words: list[str | Path] = []
+    for number, (source, target) in enumerate(mounts.items()):
+        if source in writable:
+            writes, work = scratch.root / f"writes-{number}", scratch.root / f"work-{number}"
+            writes.mkdir()
+            work.mkdir()
+            words += ["--overlay-src", source, "--overlay", writes, work, target]
+        else:
+            words += ["--ro-bind-try", source, target]
     blank_file, blank_folder = scratch.root / "blank", scratch.root / "empty"
     blank_file.touch()
     blank_folder.mkdir()
-    words: list[str | Path] = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-    words += ["--proc", "/proc", "--dev", "/dev", "--bind", scratch.tmp, "/dev/shm", "--bind", scratch.tmp, "/tmp"]
-    for path in SYSTEM:
-        words += ["--symlink", path.readlink(), path] if path.is_symlink() else ["--ro-bind-try", path, path]
-    for path in (found for pattern in _ETC.split() for found in Path("/etc").glob(pattern)):
-        words += ["--ro-bind-try", path, path]
-    if is_personal(tools.home):
-        words += ["--bind", scratch.home, tools.home]
-        words += ["--symlink", tools.home, tools.home_link] if tools.home_link else []
-    for path in tools.visible:
-        words += ["--ro-bind-try", path, path]
-    words += ["--bind", scratch.copy, project.root]
-    mounts = {project.root / shared: project.root / mount_point(shared) for shared in project.shared}
-    for source, target in mounts.items():
-        words += ["--ro-bind-try", source, target]
     for path in filter(os.path.exists, view.hidden):
         shared = next((parent for parent in path.parents if parent in mounts), None)
         seen_at = mounts[shared] / path.relative_to(shared) if shared else path
         words += ["--ro-bind", blank_folder if path.is_dir() else blank_file, seen_at]
-    words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", project.root]
-    words += ["--setenv", "HOME", tools.home if is_personal(tools.home) else "/tmp", "--setenv", "TMPDIR", "/tmp", "--"]
-    return list(map(str, words))
+    return words
 
 
 def sandbox_exec(program: str, view: View, scratch: Scratch) -> list[str]:
@@ -99,10 +165,23 @@ def sandbox_exec(program: str, view: View, scratch: Scratch) -> list[str]:
         parameters.extend(map(os.path.realpath, paths))
         return " ".join(f'(subpath (param "P{at}"))' for at in range(start, len(parameters)))
 
-    shared = [view.project.root / name for name in view.project.shared]
+    shared = [view.workspace.root / name for name in view.workspace.shared]
+    certificates = [prefix / part for prefix in _HOMEBREW for part in HOMEBREW_SETTINGS]
     profile = _MAC_PROFILE.format(
-        readable=subpaths([*_MAC_SYSTEM.split(), *view.tools.visible, *shared]),
+        system=subpaths([*_MAC_SYSTEM.split(), _selected_xcode()]),
+        homebrew_data=subpaths(prefix / part for prefix in _HOMEBREW for part in ("var", "etc")),
+        readable=subpaths([*certificates, *view.read_only, *shared]),
         scratch=subpaths([scratch.root]),
-        hidden=subpaths(["/usr/local/var", *view.hidden]),
+        # With no path, this rule would deny every file.
+        hidden=f"(deny file-read* {subpaths(view.hidden)})" if view.hidden else "",
     )
-    return [program, "-p", profile, *(word for at, path in enumerate(parameters) for word in ("-D", f"P{at}={path}"))]
+    words = [program, "-p", profile]
+    for at, path in enumerate(parameters):
+        words += ["-D", f"P{at}={path}"]
+    return words
+
+
+def _selected_xcode() -> Path:
+    """The shims in /usr/bin need the whole application, which may have any name, and not only its Developer folder."""
+    developer = Path(os.path.realpath(_XCODE_LINK))
+    return next((folder for folder in developer.parents if folder.suffix == ".app"), developer)

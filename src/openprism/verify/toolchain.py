@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,8 +14,11 @@ from openprism.verify.project import Project, listing, must_hide
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store")))
 _PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conda-meta")
-_WHOLE_KITS = {"bin": ("lib/jvm.cfg", "pkg/tool", "Cellar"), "shims": ("versions", "installs")}
-"""Marks of a JDK, Go, Homebrew and version managers such as pyenv, which need all of their folders."""
+_WHOLE_KITS = {"bin": ("lib/jvm.cfg", "pkg/tool"), "shims": ("versions", "installs")}
+"""Marks of a JDK, Go and version managers such as pyenv, which need all of their folders."""
+HOMEBREW_SETTINGS = ("etc/openssl@3", "etc/ca-certificates")
+# Not its var, or the rest of its etc, which hold databases and their passwords.
+_HOMEBREW_PARTS = ("bin", "sbin", "Cellar", "Caskroom", "Frameworks", "opt", *HOMEBREW_SETTINGS)
 _IN_HOME = (
     ".rustup",
     ".cargo/registry",
@@ -29,8 +33,10 @@ _WINDOWS_DRIVE = re.compile(r"/mnt/[a-z]/")
 _MOST_HOPS = 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Toolchain:
+    """The folders of programs and libraries that the command sees."""
+
     home: Path
     """The real path of the user's home folder."""
     home_link: Path | None
@@ -58,38 +64,71 @@ def search_path(env: Mapping[str, str]) -> list[Path]:
     return [Path(entry) for entry in entries if Path(entry).is_absolute() and not _WINDOWS_DRIVE.match(entry)]
 
 
-def find_toolchain(env: Mapping[str, str], project: Project) -> Toolchain:
+def find_program(name: str, env: Mapping[str, str], project: Path) -> str | None:
+    """A program to run outside the sandbox, so never one that the project supplies."""
+    outside = [folder for folder in search_path(env) if not folder.resolve().is_relative_to(project)]
+    return shutil.which(name, path=os.pathsep.join(map(str, outside)))
+
+
+def find_toolchain(env: Mapping[str, str], workspace: Project, root: Path) -> Toolchain:
+    """`root` is the project's folder, which is the workspace's or inside it."""
     named_home = home_of(env)
     home = named_home.resolve()
-    own = [
-        project.root / name / ("Scripts" if os.name == "nt" else "bin")
-        for name in (".venv", "venv")
-        if (project.root / name / "pyvenv.cfg").is_file()
-    ]
+    path = _command_path(env, [root, workspace.root])
+    shared = [workspace.root / name for name in workspace.shared]
+    environments = [folder / "bin" for folder in shared if (folder / "pyvenv.cfg").exists()]
+    wanted = _wanted([*path, *environments], home)
+    names = {name for one in filter(os.path.exists, wanted) for name in _names(one, named_home, home)}
+    visible = _outermost(names, home, workspace.root)
+    return Toolchain(
+        home=home,
+        home_link=None if named_home == home else named_home,
+        path=tuple(dict.fromkeys(path)),
+        visible=tuple(visible),
+        secrets=tuple(Path(entry.path) for folder in visible for entry in listing(folder) if must_hide(entry)),
+    )
+
+
+def _command_path(env: Mapping[str, str], roots: list[Path]) -> list[Path]:
+    environments = [root / name for root in roots for name in (".venv", "venv")]
+    programs = "Scripts" if os.name == "nt" else "bin"
+    own = [folder / programs for folder in environments if (folder / "pyvenv.cfg").is_file()]
     # An environment that the user has activated is the one that they mean, unless it is only OpenPrism's own.
-    chosen = env.get("VIRTUAL_ENV") and Path(env["VIRTUAL_ENV"]).resolve() != Path(sys.prefix).resolve()
-    path = [*search_path(env), *own] if chosen else [*own, *search_path(env)]
-    venvs = [project.root / name / "bin" for name in project.shared if (project.root / name / "pyvenv.cfg").exists()]
+    active = env.get("VIRTUAL_ENV")
+    if active and Path(active).resolve() != Path(sys.prefix).resolve():
+        return [*search_path(env), *own]
+    return [*own, *search_path(env)]
 
+
+def _wanted(folders: list[Path], home: Path) -> set[Path]:
+    """What the programs in these folders need, and what those that they link to need."""
     wanted = {home / name for name in _IN_HOME}
-    folders, seen = [*path, *venvs], set()
+    seen = set()
     while folders:
-        if (folder := folders.pop()) not in seen:
-            seen.add(folder)
-            wanted.update(_needs(folder, home))
-            for program in _linked_programs(folder):
-                wanted.add(program)
-                folders += [program.parent] if program.parent.name == "bin" else []
+        folder = folders.pop()
+        if folder in seen:
+            continue
+        seen.add(folder)
+        wanted.update(_needs(folder, home))
+        for program in _linked_programs(folder):
+            wanted.add(program)
+            if program.parent.name == "bin":
+                folders.append(program.parent)
+    return wanted
 
+
+def _outermost(paths: set[Path], home: Path, workspace: Path) -> list[Path]:
+    """Less those that are visible already, and those that hold the home folder or the workspace."""
     visible: list[Path] = []
-    for found in sorted({name for one in wanted if os.path.exists(one) for name in _names(one, named_home, home)}):  # noqa: PTH110
-        too_wide = home.is_relative_to(found.resolve()) or project.root.is_relative_to(found.resolve())
-        system = () if found.is_relative_to(home) and is_personal(home) else SYSTEM
-        if not too_wide and not any(map(found.is_relative_to, (*system, project.root, *visible))):
-            visible.append(found)
-    secrets = [Path(entry.path) for folder in visible for entry in listing(folder) if must_hide(entry)]
-    link = None if named_home == home else named_home
-    return Toolchain(home, link, tuple(dict.fromkeys(path)), tuple(visible), tuple(secrets))
+    for path in sorted(paths):
+        real = path.resolve()
+        if home.is_relative_to(real) or workspace.is_relative_to(real):
+            continue
+        covered_by_home = path.is_relative_to(home) and is_personal(home)
+        system = () if covered_by_home else SYSTEM
+        if not any(map(path.is_relative_to, (*system, workspace, *visible))):
+            visible.append(path)
+    return visible
 
 
 def _names(path: Path, named_home: Path, home: Path) -> Iterator[Path]:
@@ -106,6 +145,8 @@ def _needs(folder: Path, home: Path) -> list[Path]:
         return [folder]
     if prefix.name == ".local":
         return [folder, prefix / "lib"]
+    if os.path.exists(prefix / "Cellar"):  # noqa: PTH110
+        return [prefix / part for part in (*_PREFIX_PARTS, *_HOMEBREW_PARTS)]
     if any(os.path.exists(prefix / mark) for mark in _WHOLE_KITS[folder.name]):  # noqa: PTH110
         return [prefix]
     return [folder, *(prefix / part for part in _PREFIX_PARTS)]
@@ -125,4 +166,5 @@ def _linked_programs(folder: Path) -> Iterator[Path]:
             for _ in range(_MOST_HOPS):
                 if not step.is_symlink():
                     break
-                yield (step := Path(os.path.normpath(step.parent.resolve() / step.readlink())))
+                step = Path(os.path.normpath(step.parent.resolve() / step.readlink()))
+                yield step

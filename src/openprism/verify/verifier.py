@@ -3,117 +3,214 @@
 import asyncio
 import os
 import re
-import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from threading import Event
-from typing import TypeVar
+from typing import Self, TypeVar
 
-from openprism.base.options import option
+from openprism.base.redaction import Redactor
 from openprism.base.secret_files import is_secret
 from openprism.config.config import Config
-from openprism.core.results import Check
-from openprism.errors import ConfigError, UsageError
+from openprism.core.results import Check, SolutionFile
+from openprism.errors import UsageError
 from openprism.verify.changed_tests import changed_tests
 from openprism.verify.code_blocks import SolutionError, files_in
-from openprism.verify.limits import Limits
-from openprism.verify.project import Project, shared_secrets, survey
-from openprism.verify.project_copy import copy_files
-from openprism.verify.sandbox import WAIVER, Sandbox, find_sandbox
-from openprism.verify.sandbox_command import View
+from openprism.verify.command_faults import command_fault
+from openprism.verify.project import Project, digest, refusal
+from openprism.verify.project_copy import write_changes
+from openprism.verify.reach import Contents, Kind, broken, files_to_break, kind_of, unreached
+from openprism.verify.sandbox import Sandbox, find_sandbox
+from openprism.verify.sandbox_setup import open_sandbox, private_files, sandbox_problem
 from openprism.verify.shown_text import ShownText
+from openprism.verify.snapshot import Snapshot, take_snapshot
 from openprism.verify.solution import destination, lay_over
-from openprism.verify.toolchain import find_toolchain, home_of
+from openprism.verify.toolchain import home_of
+
+__all__ = ["AT_ONCE", "SandboxVerifier", "open_verifier", "sandbox_problem"]
 
 T = TypeVar("T")
 
 AT_ONCE = min(max(os.cpu_count() or 1, 3), 8)
 # One queue for the whole process. A check's clock starts when it leaves the queue.
 _WORKERS = ThreadPoolExecutor(AT_ONCE, "openprism-check")
-_PROGRAM = re.compile(r"\s*(?:\w+=[\w./:-]*\s+)*([\w./+-]+)(?:\s|$)")
-_PROBE_LIMITS = Limits(seconds=30, memory_mb=1024)
-_MISSING = 97
 
 
 async def open_verifier(config: Config, project: Path, command: str, target: str | None) -> "SandboxVerifier":
-    """Raises UsageError for whatever would stop every check, so that it is known before any spending."""
+    """Takes the snapshot. Raises UsageError for whatever would stop every check, so that nothing is spent."""
     return await asyncio.to_thread(_open, config, project.resolve(), command, target)
 
 
-async def sandbox_problem(config: Config) -> str | None:
-    """Why `--verify` cannot run on this machine, with the next step."""
-
-    def probe() -> None:
-        empty = Project(Path("/openprism-probe"))
-        _probe(_sandbox(config, find_sandbox(config, empty.root), empty), None)
-
-    try:
-        await asyncio.to_thread(probe)
-    except UsageError as error:
-        return str(error)
-    return None
-
-
-@dataclass(frozen=True, slots=True)
 class SandboxVerifier:
-    """Runs one command on each solution."""
+    """Runs one command on each solution, always on the same snapshot of the project."""
 
-    command: str
-    target: str | None
-    sandbox: Sandbox
-    shown: ShownText | None = None
+    def __init__(
+        self, *, command: str, target: str | None, snapshot: Snapshot, sandbox: Sandbox, redactor: Redactor
+    ) -> None:
+        self.command = command
+        self.target = target
+        self._snapshot = snapshot
+        self._sandbox = sandbox
+        self._redactor = redactor
+        self._shown: ShownText | None = None
+        self._runs: dict[Hashable, Check] = {}
+        self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def having_shown(self, shown: ShownText) -> "SandboxVerifier":
-        return replace(self, shown=shown)
+    @property
+    def project(self) -> Project:
+        return self._snapshot.project
 
-    async def check(self, answer: str) -> Check:
-        return await _in_turn(partial(self._timed, answer))
+    def read(self, path: str) -> bytes | None:
+        """A file as every check sees it, by its path from the project's root. None if the copy has no such file."""
+        return self._snapshot.read(path)
 
-    async def check_untouched(self) -> Check:
-        def run(stop: Event) -> Check:
-            with self.sandbox.scratch() as scratch:
-                copy_files(self.sandbox.view.project, scratch.copy, stop)
-                outcome = self.sandbox.run(self.command, scratch, stop)
-            passed = outcome.code == 0 and not outcome.stopped
-            return Check(passed, outcome.stopped or f"exit code {outcome.code}", outcome.output)
+    def close(self) -> None:
+        """Removes the snapshot now, and not when the verifier is collected. No check may follow."""
+        self._snapshot.close()
 
+    def having_shown(self, shown: ShownText) -> Self:
+        self._shown = shown
+        return self
+
+    async def baseline(self, task: str = "") -> Check:
+        """The command's result on the untouched project. It is run once.
+
+        Raises UsageError if no answer could make it pass. A file that `task` names may be missing.
+        """
         try:
-            return await _in_turn(run)
+            check = await self._untouched()
         except OSError as error:
             raise UsageError(f"The project could not be copied or the --verify command started: {error}") from None
+        if fault := command_fault(check, self.command, self.target, task):
+            raise UsageError(
+                f"The --verify command cannot run, whatever the answer: {self._redactor.error(fault)}\n"
+                "Correct the command. If it needs a file that the answer should write, name that in --target or the "
+                "prompt."
+            )
+        return check
 
-    def _timed(self, answer: str, stop: Event) -> Check:
-        started = time.monotonic()
+    async def check_files(self, contents: Contents) -> Check:
+        """Check a change: new bytes, or None to delete, by path from the project's root with links followed.
+
+        The result's `files` is left for the caller to fill. A change that cannot be run is a failed check.
+        """
         try:
-            check = self._check(answer, stop)
+            return await self._check(self._changes(contents))
         except SolutionError as error:
-            check = Check(False, f"not run: {error}")
+            return Check(False, f"not run: {error}")
         except OSError as error:
-            check = Check(False, f"not run: the project could not be copied or the command started: {error}")
-        return replace(check, seconds=round(time.monotonic() - started, 3))
+            return Check(False, f"not run: the project could not be copied or the command started: {error}")
 
-    def _check(self, answer: str, stop: Event) -> Check:
-        project = self.sandbox.view.project
-        now = (project.root / self.target).read_text("utf-8", "replace") if self.target in project.files else ""
-        contents = {destination(project, path): text for path, text in files_in(answer, self.target, now).items()}
-        with self.sandbox.scratch() as scratch:
-            copy_files(project, scratch.copy, stop)
-            files = lay_over(project, scratch.copy, contents, self.shown)
+    async def check(self, answer: str) -> Check:
+        """Check the whole files in an answer."""
+        try:
+            files = await asyncio.to_thread(self._files_in, answer)
+        except (SolutionError, OSError) as error:
+            return Check(False, f"not run: {error}")
+        check = await self.check_files({file.path: file.content.encode(file.encoding) for file in files})
+        return replace(check, files=files)
+
+    def _files_in(self, answer: str) -> tuple[SolutionFile, ...]:
+        now = (self.read(self.target or "") or b"").decode(errors="replace")
+        texts = {destination(self.project, path): text for path, text in files_in(answer, self.target, now).items()}
+        with tempfile.TemporaryDirectory(prefix="openprism-answer-") as name:
+            folder = Path(name).resolve()
+            write_changes(folder, {path: self.read(path) for path in texts if path in self.project.files})
+            return lay_over(self.project, folder, texts, self._shown)
+
+    def _changes(self, contents: Contents) -> Contents:
+        """Less the files that are that way already."""
+        changes = {}
+        for path, content in contents.items():
+            if why := _path_fault(self.project, path):
+                raise SolutionError(f"{path[:200]} {why}")
+            hashed = None if content is None else digest(content)
+            if hashed != self.project.files.get(path) or path in self.project.links:
+                changes[path] = content
+        if not changes:
+            raise SolutionError("the solution changes nothing")
+        return changes
+
+    async def _check(self, changes: Contents) -> Check:
+        check = await self._once(_key(changes), partial(self._run, changes))
+        existing = {*self.project.files, *self.project.links}
+        check = replace(check, changed_tests=changed_tests(changes, existing, self.command, self.target))
+        if check.passed and (doubt := await self._doubt(changes, check)):
+            return replace(check, passed=False, summary=f"{check.summary}, but {doubt}")
+        return check
+
+    async def _doubt(self, changes: Contents, check: Check) -> str | None:
+        """Why this pass says nothing about the change."""
+        kinds = {path: kind_of(path, content, self.command, self.target) for path, content in changes.items()}
+        # Turning a failure into a pass is evidence enough, unless new tests may have done that without the code.
+        adds_tests = Kind.TEST in kinds.values() and not check.changed_tests
+        if not (await self._untouched()).passed and not (adds_tests and Kind.CODE in kinds.values()):
+            return None
+        paths = files_to_break(changes, kinds)
+        rest = {path: content for path, content in changes.items() if path not in paths}
+        # Candidates share this run, unless they differ in something that could lead the command to these files.
+        leads = {path: content for path, content in rest.items() if kinds[path] != Kind.PROSE}
+
+        def run_broken() -> Awaitable[Check]:
+            damage = {path: broken(path, changes[path] or self.read(path) or b"", self.command) for path in paths}
+            links = self.project.links.keys() & paths  # A deleted link is put back as it was.
+            return self._run(rest | {path: content for path, content in damage.items() if path not in links})
+
+        if (await self._once((tuple(paths), _key(leads)), run_broken)).passed:
+            return unreached(changes, paths, kinds[paths[0]])
+        return None
+
+    async def _untouched(self) -> Check:
+        return await self._once(_key({}), partial(self._run, {}))
+
+    async def _once(self, key: Hashable, run: Callable[[], Awaitable[Check]]) -> Check:
+        """If the first caller is cancelled, the next one starts the run again."""
+        async with self._locks[key]:
+            if key not in self._runs:
+                self._runs[key] = await run()
+            return self._runs[key]
+
+    async def _run(self, changes: Contents) -> Check:
+        return await _in_turn(partial(self._run_in_copy, changes))
+
+    def _run_in_copy(self, changes: Contents, stop: Event) -> Check:
+        started = time.monotonic()
+        with self._sandbox.scratch() as scratch:
+            self._snapshot.copy_to(scratch.workspace, stop)
             if stop.is_set():
                 return Check(False, "cancelled")
-            outcome = self.sandbox.run(self.command, scratch, stop)
+            write_changes(scratch.project, changes)
+            outcome = self._sandbox.run(self.command, scratch, stop)
         summary = outcome.stopped or f"exit code {outcome.code}"
-        return Check(
-            passed=outcome.code == 0 and not outcome.stopped,
-            summary=summary if self.sandbox.program else f"{summary}, run unsandboxed",
-            output=outcome.output,
-            files=files,
-            changed_tests=changed_tests(files, self.command, self.target),
-        )
+        if not self._sandbox.program:
+            summary += ", run unsandboxed"
+        if not outcome.passed and (missing := self._missing_neighbour(outcome.output)):
+            summary += f" ({missing} is too large to copy from outside the project: give --dir a folder that holds it)"
+        return Check(outcome.passed, summary, outcome.output, seconds=round(time.monotonic() - started, 3))
+
+    def _missing_neighbour(self, output: str) -> str | None:
+        for path in self._snapshot.too_large:
+            if re.search(rf"""[/'"]{re.escape(PurePosixPath(path).name)}[/'"]""", output):
+                return path
+        return None
+
+
+def _key(changes: Contents) -> Hashable:
+    return frozenset((path, None if content is None else digest(content)) for path, content in changes.items())
+
+
+def _path_fault(project: Project, path: str) -> str | None:
+    either = PureWindowsPath(path)  # It knows both kinds of slash, and drives.
+    if either.anchor or ".." in either.parts:
+        return "leaves the project"
+    if not path.isprintable() or not either.parts or path != either.as_posix():
+        return "is not a file name"
+    return refusal(project, PurePosixPath(path))
 
 
 async def _in_turn(work: Callable[[Event], T]) -> T:
@@ -132,6 +229,23 @@ async def _in_turn(work: Callable[[Event], T]) -> T:
 def _open(config: Config, root: Path, command: str, target: str | None) -> SandboxVerifier:
     if "\0" in command:
         raise UsageError("The --verify command holds a NUL character. Give it as plain text.")
+    _require_project(config, root)
+    program = find_sandbox(config, root)
+    try:
+        snapshot = take_snapshot(root, config.real_env, private_files(config))
+    except OSError as error:
+        raise UsageError(f"{root} could not be copied: {error}. Check that the temporary folder has room.") from None
+    try:
+        target = None if target is None else _target_in(snapshot.project, target)
+        sandbox = open_sandbox(config, program, snapshot, command)
+    except BaseException:
+        snapshot.close()
+        raise
+    redactor = Redactor(config.secrets())
+    return SandboxVerifier(command=command, target=target, snapshot=snapshot, sandbox=sandbox, redactor=redactor)
+
+
+def _require_project(config: Config, root: Path) -> None:
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Give --dir the project's folder.")
     if home_of(config.real_env).resolve().is_relative_to(root) or root == Path(root.anchor):
@@ -141,67 +255,13 @@ def _open(config: Config, root: Path, command: str, target: str | None) -> Sandb
         )
     if is_secret(root / "any"):
         raise UsageError(f"{root} is a folder of secrets, so no model's code may run on it. Name another with --dir.")
-    program = find_sandbox(config, root)
-    project = survey(root, config.real_env, _private(config))
-    if target is not None:
-        if Path(target).is_absolute() and Path(target).resolve().is_relative_to(root):
-            target = str(Path(target).resolve().relative_to(root))  # The user, unlike a model, may give it in full.
-        try:
-            target = destination(project, target)
-        except SolutionError as error:
-            raise UsageError(f"--target {error}. Name a source file, by its path from {root}.") from None
-    sandbox = _sandbox(config, program, project)
-    _probe(sandbox, _program_of(command, project))
-    return SandboxVerifier(command, target, sandbox)
 
 
-def _private(config: Config) -> list[Path]:
-    """OpenPrism's own files, which hold keys and past runs under names that do not say so."""
-    history = (Path(f"{config.history_file}{suffix}") for suffix in ("", "-wal", "-shm"))
-    return [path.resolve() for path in (*config.files, *history)]
-
-
-def _sandbox(config: Config, program: str | None, project: Project) -> Sandbox:
-    tools = find_toolchain(config.real_env, project)
-    visible = [*tools.visible, *(project.root / shared for shared in project.shared)]
-    own = [path for path in _private(config) if any(map(path.is_relative_to, visible))]
-    view = View(project, tools, tuple(dict.fromkeys([*tools.secrets, *shared_secrets(project), *own])))
-    return Sandbox(program, view, Limits(config.settings.verify_timeout, config.settings.verify_memory_mb))
-
-
-def _program_of(command: str, project: Project) -> str | None:
-    """The command's first word, unless a solution could supply it or the command changes where it is looked for."""
-    match = _PROGRAM.match(command)
-    if not match or "PATH=" in match[0].replace("PYTHONPATH=", "") or sys.platform == "win32":
-        return None
-    path = project.root / match[1]
-    if "/" in match[1]:
-        ours = path.is_relative_to(project.root)
-        return match[1] if not ours or any(path.is_relative_to(project.root / one) for one in project.shared) else None
-    return match[1]
-
-
-def _probe(sandbox: Sandbox, program: str | None) -> None:
-    """Start the sandbox as a check would, but on an empty copy, and look for the program in it."""
-    command = f"command -v -- {program} || exit {_MISSING}" if program else "exit 0"
+def _target_in(project: Project, target: str) -> str:
+    path = Path(target)
+    if path.is_absolute() and path.resolve().is_relative_to(project.root):
+        target = str(path.resolve().relative_to(project.root))  # The user, unlike a model, may give it in full.
     try:
-        with sandbox.scratch() as scratch:
-            outcome = replace(sandbox, limits=_PROBE_LIMITS).run(command, scratch, Event())
-        code, reason = outcome.code, outcome.stopped or outcome.output or f"exit code {outcome.code}"
-    except OSError as error:
-        code, reason = 1, str(error)
-    if code == _MISSING:
-        raise UsageError(
-            f'The {option("verify")} command cannot start: "{program}" was not found in the sandbox, '
-            "which sees the project, its .venv and the programs on PATH. Install it, or put its folder on PATH."
-        )
-    if code and not sandbox.program:
-        raise ConfigError(f"--verify cannot run commands here ({reason}). Check that the temporary folder is usable.")
-    if code:
-        advice = (
-            "It cannot start inside another sandbox."
-            if sys.platform == "darwin"
-            else "bubblewrap needs user namespaces: on Ubuntu 24.04 and later give it an AppArmor profile, in a "
-            "container allow them, and on Windows use WSL 2 (see docs/verify.md)."
-        )
-        raise ConfigError(f"--verify needs a sandbox, and it did not start ({reason}). {advice} {WAIVER}")
+        return destination(project, target)
+    except SolutionError as error:
+        raise UsageError(f"--target {error}. Name a source file, by its path from {project.root}.") from None

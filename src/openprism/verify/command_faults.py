@@ -1,10 +1,9 @@
-"""Telling a task's command that cannot run from one that fails only because the answer is not written yet."""
+"""Telling a command that cannot run from one that fails only because the answer is not written yet."""
 
 import re
 from pathlib import PurePosixPath
 
 from openprism.core.results import Check
-from openprism.evaluation.tasks import Task
 
 _NAME = r"""(?P<name>[^\s'"`]+?)"""
 # How shells and test runners say that something on their command line is not there.
@@ -29,14 +28,15 @@ _SHELL_SYNTAX = re.compile(r"^\S*sh: (?:-c: )?(?:line )?\d+: (?:syntax error|une
 _NO_TESTS = re.compile(r"^[= ]*(?:no tests ran|\d+ deselected) in .*|^NO TESTS RAN", re.MULTILINE)
 
 
-def command_fault(task: Task, untouched: Check) -> str | None:
-    """The line of output which shows that no answer could pass. `untouched` is a run on the project as it is."""
-    output = untouched.output
-    target = PurePosixPath(task.target or "")
-    if untouched.passed or (task.target and _mentions(output, target.name)):
+def command_fault(baseline: Check, command: str, target: str | None, task: str) -> str | None:
+    """The line of output which shows that no answer could pass. `baseline` is a run on the untouched project."""
+    output = baseline.output
+    if baseline.passed:
         return None
     if broken := _SHELL_SYNTAX.search(output):
         return broken[0]
+    if target and _mentions(output, PurePosixPath(target).name):
+        return None
     complaints = [
         (line, found["name"])
         for line in output.splitlines()
@@ -44,23 +44,25 @@ def command_fault(task: Task, untouched: Check) -> str | None:
         if (found := pattern.search(line))
     ]
     for line, name in complaints:
-        if _is_mistyped(PurePosixPath(name).name, task):
+        if _is_mistyped(PurePosixPath(name).name, command, target, task):
             return line.strip()
-    answer_has_tests = "test" in (task.target or task.prompt).lower()
-    if not complaints and not answer_has_tests and (empty := _NO_TESTS.search(output)):
-        return empty[0].strip("= ")
-    return None
+    answer_has_tests = "test" in (target or task).lower()
+    if complaints or answer_has_tests:
+        return None
+    empty = _NO_TESTS.search(output)
+    return empty[0].strip("= ") if empty else None
 
 
-def _is_mistyped(name: str, task: Task) -> bool:
+def _is_mistyped(name: str, command: str, target: str | None, task: str) -> bool:
     """A name that comes twice is one that the command makes, as in `cc a.c -o a; ./a`."""
-    if _mentions(task.expected[0], name) != 1:
+    if _mentions(command, name) != 1:
         return False
-    if task.target:
-        target = PurePosixPath(task.target)
-        if {*target.parts, target.stem} & {name, *name.split(".")[-1:]}:
+    if target:
+        path = PurePosixPath(target)
+        module = name.rpartition(".")[2]
+        if {*path.parts, path.stem} & {name, module}:
             return False
-    return not _mentions(task.prompt, name)
+    return not _mentions(task, name)
 
 
 def _mentions(text: str, name: str) -> int:
