@@ -1,7 +1,6 @@
 """Running async work from a command, so that a signal stops it cleanly."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from typing import TypeVar
 
 import typer
 
+from openprism.base.patches import resume_gc
 from openprism.cli.output import say
 from openprism.config.config import load_config
 from openprism.errors import OpenPrismError
@@ -36,10 +36,10 @@ def run_async(
                 if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                     asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with Prism(load_config(config_file=config_file), long_lived=long_lived) as prism:
-            for warning in prism.config.warnings if warn else ():
-                say(f"Warning: {warning}")
-            gc.freeze()
-            gc.enable()
+            if warn:
+                for warning in prism.config.warnings:
+                    say(f"Warning: {warning}")
+            resume_gc()
             try:
                 return await work(prism)
             except OpenPrismError as error:

@@ -1,17 +1,17 @@
-"""A finished run as one caller gets it: the figures, headers and extension fields that both protocols share."""
+"""A finished run as one caller gets it: the figures, and the fields of our own, that all protocols share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
-from openprism.core.results import Analysis, Reply, Run
+from openprism.core.results import Reply, Run
 from openprism.core.tokens import text_tokens
 from openprism.core.wording import failure_line
 from openprism.engine.judge.analysis import KINDS, points
-from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json
 
-Source = Literal["miss", "hit", "joined"]
+CacheResult = Literal["miss", "hit", "joined"]
+"""`joined` shared an identical run that was under way."""
 
 
 class Piece(NamedTuple):
@@ -23,6 +23,8 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """A finished run, as it is cached and shared between requests."""
+
     run: Run
     context_tokens: int
     """The size of the caller's conversation."""
@@ -38,9 +40,11 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """An outcome as one request gets it."""
+
     outcome: Outcome
-    source: Source
-    codex: bool
+    cache: CacheResult
+    wants_codex: bool
 
     @property
     def run(self) -> Run:
@@ -55,70 +59,55 @@ class Answer:
     @property
     def output_tokens(self) -> int:
         writer = self.outcome.writer
-        return (writer.output_tokens if writer and writer.ok else None) or text_tokens(self.run.answer)
+        if writer and writer.ok and writer.output_tokens:
+            return writer.output_tokens
+        return text_tokens(self.run.answer)
+
+    @property
+    def cached(self) -> bool:
+        """Another request paid for the run."""
+        return self.cache != "miss"
 
     @property
     def cost_usd(self) -> float | None:
-        return self.run.cost_usd if self.source == "miss" else 0.0
+        return 0.0 if self.cached else self.run.cost_usd
 
     def billing(self) -> Json:
         """The part of `usage` that covers every call. Clients read its plain counts as context size."""
-        paid = self.run.paid() if self.source == "miss" else []
-        read, written = _sum(reply.input_tokens for reply in paid), _sum(reply.output_tokens for reply in paid)
+        if self.cached:
+            return {"cost_usd": 0.0, "billed": _tokens(0, 0)}
+        paid = self.run.paid()
+        read = _sum(reply.input_tokens for reply in paid)
+        written = _sum(reply.output_tokens for reply in paid)
         return {"cost_usd": self.cost_usd, "billed": _tokens(read, written)}
 
-    def extensions(self) -> Json:
+    def own_fields(self) -> Json:
+        """What OpenPrism adds to a reply."""
         run = self.run
-        fields: Json = {
+        failed = [reply for reply in run.panel if not reply.ok]
+        return {
             "grade": run.grade,
-            "cached": self.source != "miss",
+            "cached": self.cached,
             "cost_usd": self.cost_usd,
-            "analysis": run.analysis and _analysis(run.analysis),
-            "panel_responses": [response_of(reply) | {"content": reply.text} for reply in run.panel],
-            "failed_panelists": [
-                {"model": reply.model, "reason": reply.reason, "error": reply.error}
-                for reply in run.panel
-                if not reply.ok
-            ],
+            "failed_panelists": [{"model": one.model, "reason": one.reason, "error": one.error} for one in failed],
             "openprism": {
                 "run": run.id,
                 "status": run.status,
                 "error": run.error,
                 "preset": run.preset,
                 "families": run.families,
-                "judge": run.judge and response_of(run.judge),
-                "other_judges": [response_of(reply) for reply in run.other_judges],
+                "judge": run.judge and reply_figures(run.judge),
+                "other_judges": [reply_figures(reply) for reply in run.other_judges],
                 "panel_reused": any(reply.reused for reply in run.panel),
-                "known_cost_usd": run.known_cost_usd if self.source == "miss" else 0.0,
+                "known_cost_usd": 0.0 if self.cached else run.known_cost_usd,
                 "seconds": run.seconds,
                 "sources": run.sources,
                 "notes": run.notes,
             },
         }
-        if self.codex and (run.status == "answered" or run.answer_kind == "cut_off"):
-            from openprism.gateway.protocols.openfusion import codex_of
-
-            fields["codex"] = codex_of(run)
-        return fields
 
 
-class Writer(Protocol):
-    """One reply in one protocol: `whole`, or `opening`, any number of pieces, and `closing` or `error`."""
-
-    ping: str
-
-    def whole(self, answer: Answer) -> Json: ...
-
-    def opening(self) -> str: ...
-
-    def piece(self, piece: Piece) -> str: ...
-
-    def closing(self, answer: Answer) -> str: ...
-
-    def error(self, refusal: HttpError) -> str: ...
-
-
-def response_of(reply: Reply) -> Json:
+def reply_figures(reply: Reply) -> Json:
     figures = {
         "model": reply.model,
         "family": reply.family,
@@ -127,7 +116,9 @@ def response_of(reply: Reply) -> Json:
         "cost_usd": None if reply.unmetered else reply.cost_usd,
         "truncated": reply.truncated,
     }
-    return figures if reply.ok else figures | {"reason": reply.reason, "error": reply.error}
+    if not reply.ok:
+        figures |= {"reason": reply.reason, "error": reply.error}
+    return figures
 
 
 def lost_line(reply: Reply) -> str:
@@ -140,34 +131,21 @@ def point_line(kind: str, text: str) -> str:
 
 def reasoning_of(run: Run) -> str:
     """For chat clients, which show reasoning but no extension field."""
-    lost = (lost_line(reply) for reply in run.panel if not reply.ok)
-    return "".join([*lost, *(point_line(*point) for point in (points(run.analysis) if run.analysis else ()))])
+    lines = [lost_line(reply) for reply in run.panel if not reply.ok]
+    if run.analysis:
+        lines += [point_line(kind, text) for kind, text in points(run.analysis)]
+    return "".join(lines)
 
 
 def _sum(counts: Iterable[int | None]) -> int | None:
     """Of the counts that are known. With no call at all, zero is known."""
     counts = list(counts)
     known = [count for count in counts if count is not None]
-    return sum(known) if known or not counts else None
+    if counts and not known:
+        return None
+    return sum(known)
 
 
 def _tokens(read: int | None, written: int | None) -> Json:
     total = None if read is None or written is None else read + written
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": total}
-
-
-def _analysis(analysis: Analysis) -> Json:
-    """In the shape that OpenFusion's clients read, where an empty list is null."""
-    disputes = []
-    for dispute in analysis["contradictions"]:
-        views: dict[str, str] = {}
-        for side in dispute["stances"]:  # A model that sits twice has two stances.
-            views[side["model"]] = " / ".join(filter(None, [views.get(side["model"]), side["stance"]]))
-        disputes.append({"issue": dispute["topic"], "views": views})
-    return {
-        "consensus": analysis["consensus"] or None,
-        "contradictions": disputes or None,
-        "partial_coverage": [text for kind, text in points(analysis) if kind == "partial_coverage"] or None,
-        "unique_insights": analysis["unique_insights"] or None,
-        "blind_spots": analysis["blind_spots"] or None,
-    }

@@ -13,13 +13,16 @@ from openprism.core.presets import Preset, preset_key
 from openprism.errors import ConfigError
 from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json
-from openprism.gateway.protocols.request import MOST_SEATS, NamedSeat, RequestModel, problem_in
+from openprism.gateway.protocols.openfusion import MOST_SEATS, NamedSeat
+from openprism.gateway.request_body import RequestModel, message_of, problem_in
 
 MOST_PRESETS = 200
 _SEAT_KEYS = set(SeatEntry.model_fields)
 
 
 class ApiPreset(RequestModel):
+    """A preset as a caller posts it, and as it is stored."""
+
     name: str = Field(pattern=r"^\w[\w .:+-]{0,63}$")
     description: str = Field(default="", max_length=1000)
     mode: Literal["fusion", "self-ensemble", "direct"] = "fusion"
@@ -43,7 +46,7 @@ class ApiPreset(RequestModel):
         try:
             self.preset()
         except ValidationError as error:
-            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+            raise ValueError(message_of(error.errors()[0])) from None
         return self
 
     def stored(self) -> Json:
@@ -59,32 +62,37 @@ _FILE = TypeAdapter(list[ApiPreset])
 
 
 class ApiPresets:
+    """The presets that callers have posted, and their file."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.presets = {name: made.preset() for name, made in self._read().items()}
+        self.presets = {name: entry.preset() for name, entry in self._read().items()}
 
-    def add(self, made: ApiPreset) -> None:
+    def add(self, entry: ApiPreset) -> None:
         if len(self.presets) >= MOST_PRESETS:
             raise HttpError(409, "too_many_presets", f"{MOST_PRESETS} presets were made over HTTP. Delete one first.")
-        self._write(self._read() | {made.name: made})
-        self.presets[made.name] = made.preset()
+        self._write(self._read() | {entry.name: entry})
+        self.presets[entry.name] = entry.preset()
 
     def remove(self, name: str) -> None:
-        self._write({other: made for other, made in self._read().items() if other != name})
+        self._write({other: entry for other, entry in self._read().items() if other != name})
         del self.presets[name]
 
     def _read(self) -> dict[str, ApiPreset]:
         """Read before each change too, since another gateway may share the file."""
+        if not self._path.exists():
+            return {}
         try:
-            found = _FILE.validate_python(json.loads(read_text(self._path))) if self._path.exists() else []
+            found = _FILE.validate_python(json.loads(read_text(self._path)))
         except ValueError as error:
             problem = problem_in(error) if isinstance(error, ValidationError) else f"{error}."
-            raise ConfigError(f"{self._path} is damaged. {problem} Mend it, or move it away.") from None
-        return {made.name: made for made in found}
+            raise ConfigError(f"{self._path} is damaged. {problem}", hint="Fix it, or move it away.") from None
+        return {entry.name: entry for entry in found}
 
     def _write(self, presets: dict[str, ApiPreset]) -> None:
-        text = json.dumps([made.stored() for made in presets.values()], indent=2)
+        text = json.dumps([entry.stored() for entry in presets.values()], indent=2)
         try:
             write_atomically(self._path, text.encode())
         except OSError as error:
-            raise ConfigError(f"Cannot write {self._path}: {error.strerror}. Nothing was changed.") from None
+            hint = "Check the disk's space and the folder's permissions."
+            raise ConfigError(f"Cannot write {self._path}: {error.strerror}. Nothing was changed.", hint=hint) from None

@@ -22,15 +22,19 @@ _OWN_PROMPTS = ("panel_research", "panel_code", "judge_rules")
 
 
 class Guard:
+    """The checks that every request passes before it is routed."""
+
     def __init__(self, server: Server, token: str | None, *, exposed: bool) -> None:
         """`exposed` says that the gateway listens beyond loopback."""
         advice = "Set OPENPRISM_TOKEN, or server.auth_token in config.yaml, to a long random string."
         token = (token or "").strip()
         self.origins = [origin.lower().rstrip("/") for origin in server.allowed_origins]
         if not token and exposed:
-            raise ConfigError(f"Any address but loopback needs a token, or anyone could spend your credit. {advice}")
+            raise ConfigError("Any address but loopback needs a token, or anyone could spend your credit.", hint=advice)
         if not token and "*" in (*self.origins, *server.allowed_hosts):
-            raise ConfigError(f'"*" in allowed_origins or allowed_hosts lets in any web page without a token. {advice}')
+            raise ConfigError(
+                '"*" in allowed_origins or allowed_hosts lets in any web page without a token.', hint=advice
+            )
         self.locked = bool(token)
         self._token = _hashed(token.encode())
         self._hosts = {_name(host) for host in server.allowed_hosts}
@@ -39,7 +43,7 @@ class Guard:
 
     def check_source(self, headers: Headers) -> None:
         host = headers.get("host", "").lower()
-        if not (self._any_host or (name := _name(host)) in self._hosts or _is_loopback(name)):
+        if not self._is_own_name(host):
             message = "This Host is not one of the gateway's names. If it should be, add it to server.allowed_hosts."
             raise HttpError(403, "host_not_allowed", message)
         origin = headers.get("origin", "").lower()
@@ -47,11 +51,19 @@ class Guard:
             message = "Pages from this Origin may not call the gateway. To let them, add it to server.allowed_origins."
             raise HttpError(403, "origin_not_allowed", message)
 
+    def _is_own_name(self, host: str) -> bool:
+        if self._any_host:
+            return True
+        name = _name(host)
+        return name in self._hosts or _is_loopback(name)
+
     def admits(self, headers: Headers) -> bool:
         if not self.locked:
             return True
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        offered = bearer if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")
+        offered = [headers.get("x-api-key", "")]
+        if scheme.lower() == "bearer":
+            offered.append(bearer)
         return any(hmac.compare_digest(_hashed(one.strip().encode("latin-1")), self._token) for one in offered)
 
     def check_token(self, headers: Headers) -> None:

@@ -9,6 +9,8 @@ from openprism.gateway.http_errors import HttpError
 
 
 class Buckets:
+    """The level of each rate limit."""
+
     def __init__(self) -> None:
         self._levels: dict[str, tuple[float, float]] = {}
         """Tokens left, and when."""

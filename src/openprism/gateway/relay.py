@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from typing import Any
 from urllib.parse import quote
 
 from starlette.requests import Request as HttpRequest
@@ -10,15 +11,16 @@ from starlette.types import Receive, Scope, Send
 
 from openprism.core.presets import Preset
 from openprism.core.request import Request
-from openprism.gateway.answers import Answer, Source, Writer
-from openprism.gateway.flights import Flight, estimate
+from openprism.gateway.answers import Answer, CacheResult
 from openprism.gateway.guard import onward_via
 from openprism.gateway.http_errors import HttpError, failure_of, http_error_for
 from openprism.gateway.json_body import json_response
-from openprism.gateway.protocols.anthropic import MessagesAsk
-from openprism.gateway.protocols.openai_chat import ChatAsk
-from openprism.gateway.protocols.request import MIB, invalid, read
-from openprism.gateway.service import Service
+from openprism.gateway.protocols import ProtocolRow, openfusion
+from openprism.gateway.protocols.request import CompletionRequest
+from openprism.gateway.protocols.writer import ReplyStart, Writer, extension_fields
+from openprism.gateway.request_body import MIB, invalid, read
+from openprism.gateway.shared_run import SharedRun, estimate_tokens
+from openprism.gateway.snapshot import Snapshot
 from openprism.gateway.state import Gateway
 from openprism.gateway.telemetry.logs import log
 
@@ -36,164 +38,190 @@ _STREAM_HEADERS = {"content-type": "text/event-stream; charset=utf-8", "cache-co
 class Completions:
     """The ASGI endpoint. Starlette's streaming response cannot delay its headers, or see a client go before them."""
 
-    def __init__(self, gateway: Gateway, shape: type[ChatAsk] | type[MessagesAsk]) -> None:
+    def __init__(self, gateway: Gateway, protocol: ProtocolRow[Any]) -> None:
         self._gateway = gateway
-        self._shape = shape
+        self._protocol = protocol
         # The loop is breadth-first: of a burst let in at once, no call would go out until all had been prepared.
-        self._turnstile = asyncio.Semaphore(_AT_A_TIME)
+        self._admission = asyncio.Semaphore(_AT_A_TIME)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service: Service = scope["service"]
-        metrics, most = self._gateway.metrics, service.file.server.max_requests
+        snapshot: Snapshot = scope["snapshot"]
+        metrics, most = self._gateway.metrics, snapshot.file.server.max_requests
         if metrics.in_flight >= most:
             message = f"{most} requests are running or queued, which is the limit (server.max_requests). Try again."
             raise HttpError(503, "overloaded", message, {"retry-after": "1"})
         metrics.in_flight += 1
         try:
             http = HttpRequest(scope, receive)
-            ask: ChatAsk | MessagesAsk = await read(http, self._shape, BODY_LIMIT)
-            async with self._turnstile:
+            body = await read(http, self._protocol.request_model, BODY_LIMIT)
+            async with self._admission:
                 await asyncio.sleep(0)
-            await _Relay(self._gateway, service, http, send, ask).serve()
+            await _Relay(self._gateway, snapshot, self._protocol, body, http, send).serve()
         finally:
             metrics.in_flight -= 1
 
 
 class _Relay:
     def __init__(
-        self, gateway: Gateway, service: Service, http: HttpRequest, send: Send, ask: ChatAsk | MessagesAsk
+        self,
+        gateway: Gateway,
+        snapshot: Snapshot,
+        protocol: ProtocolRow[Any],
+        body: CompletionRequest,
+        http: HttpRequest,
+        send: Send,
     ) -> None:
         self._gateway = gateway
-        self._service = service
+        self._snapshot = snapshot
+        self._protocol = protocol
         self._http = http
         self._send = send
-        self._ask = ask
-        self._source: Source = "miss"
-        self._flight: Flight | None = None
+        self._body = body
+        self._cache: CacheResult = "miss"
+        self._shared: SharedRun | None = None
         self._headers: dict[str, str] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     async def serve(self) -> None:
-        ask, service, started = self._ask, self._service, time.monotonic()
-        messages = tuple(ask.conversation())
-        if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
-            raise invalid("messages needs a user message that is not empty.")
-        via = onward_via(self._http.headers, messages)
-        request = ask.request(messages, save=service.file.server.store_text, via=via)
-        preset = service.choose(ask.model, request)
+        started = time.monotonic()
+        request = self._request()
+        preset = self._snapshot.choose(self._body.model, request)
         request = replace(request, preset=preset)
         result = "interrupted"
-        me = asyncio.current_task()
-        assert me
+        task = asyncio.current_task()
+        assert task
         # With the body read, the only message left is that the client has gone.
-        gone = asyncio.create_task(_cancel_on_disconnect(self._http.receive, me))
+        disconnect = asyncio.create_task(_cancel_on_disconnect(self._http.receive, task))
         try:
             result = await self._answer(preset, request)
         except asyncio.CancelledError:
-            if not gone.done() or me.uncancel():
+            if not disconnect.done() or task.uncancel():
                 raise
         except Exception as error:
-            result = http_error_for(error, service.prism.redactor).code
+            result = http_error_for(error, self._snapshot.prism.redactor).code
             raise
         finally:
-            gone.cancel()
+            disconnect.cancel()
             self._count(preset, result, time.monotonic() - started)
 
+    def _request(self) -> Request:
+        messages = tuple(self._body.conversation())
+        if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
+            raise invalid("messages needs a user message that is not empty.")
+        via = onward_via(self._http.headers, messages)
+        return self._body.request(messages, save=self._snapshot.file.server.store_text, via=via)
+
+    def _model_name(self, preset: Preset) -> str:
+        """As it was asked for, but with the skill in place of `auto`."""
+        asked = self._body.model.strip().lower()
+        if not preset.by_auto:
+            return asked
+        if asked.startswith("openprism/"):
+            return f"openprism/{preset.name}"
+        return openfusion.model_id(preset)
+
     async def _answer(self, preset: Preset, request: Request) -> str:
-        ask, service, gateway = self._ask, self._service, self._gateway
-        gateway.buckets.take(service.rates(ask.model, preset))
+        body, snapshot, gateway = self._body, self._snapshot, self._gateway
+        gateway.buckets.take(snapshot.rates(body.model, preset))
         if request.client_tools:
             request = gateway.turns.resume(request)
-        plan = await service.prism.plan(request)
-        model = ask.model.strip().lower()
-        if preset.by_auto:
-            model = f"{'openprism' if model.startswith('openprism/') else 'openfusion'}/{preset.name}"
-        writer = ask.writer(plan.id, model, estimate(plan.messages, request.client_tools))
-        flight, self._source = gateway.flight(
-            service, request, plan, self._http.headers, watched=bool(ask.panel_events)
+        plan = await snapshot.prism.plan(request)
+        input_tokens = estimate_tokens(plan.messages, request.client_tools)
+        writer = self._protocol.writer(body, ReplyStart(plan.id, self._model_name(preset), input_tokens))
+        shared, self._cache = gateway.run_for(
+            snapshot, request, plan, self._http.headers, watched=bool(body.panel_events)
         )
-        self._flight = flight
-        self._headers = {"x-openprism-run": flight.id, "x-openprism-preset": quote(preset.name)}
-        if service.file.cache.enabled:
-            self._headers["x-openprism-cache"] = self._source
-        news = flight.follow()
+        self._shared = shared
+        self._headers = {"x-openprism-run": shared.id, "x-openprism-preset": quote(preset.name)}
+        if snapshot.file.cache.enabled:
+            self._headers["x-openprism-cache"] = self._cache
+        changed = shared.follow()
         try:
-            if ask.stream:
-                return await self._stream(flight, news, writer)
-            await news.wait()
-            answer = self._ending(flight)
-            response = json_response(writer.whole(answer), 200, self._all_headers(flight))
+            if body.stream:
+                return await self._stream(shared, changed, writer)
+            await changed.wait()
+            answer = self._answer_of(shared)
+            response = json_response(writer.whole(answer), 200, self._all_headers(shared))
             await response(self._http.scope, self._http.receive, self._send)
             return answer.run.status
         finally:
-            flight.leave(news)
+            shared.leave(changed)
             if self._timer:
                 self._timer.cancel()
 
-    async def _stream(self, flight: Flight, news: asyncio.Event, writer: Writer) -> str:
-        self._tick(news, _HOLD_SECONDS)
-        await news.wait()
-        if flight.ended and not any(piece.kind == "text" for piece in flight.pieces):
-            self._ending(flight)
-        headers = _STREAM_HEADERS | self._all_headers(flight)
+    async def _stream(self, shared: SharedRun, changed: asyncio.Event, writer: Writer) -> str:
+        self._tick(changed, _HOLD_SECONDS)
+        await changed.wait()
+        if shared.ended and not any(piece.kind == "text" for piece in shared.pieces):
+            self._answer_of(shared)  # Raises while the reply can still have an error status.
+        headers = _STREAM_HEADERS | self._all_headers(shared)
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
         await self._send({"type": "http.response.start", "status": 200, "headers": raw})
         head, sent = writer.opening(), 0
         while True:
-            news.clear()
-            text, sent = "".join(map(writer.piece, flight.pieces[sent:])), len(flight.pieces)
-            if flight.ended:
+            changed.clear()
+            text = "".join(map(writer.piece, shared.pieces[sent:]))
+            sent = len(shared.pieces)
+            if shared.ended:
                 break
             body = (head + (text or writer.ping)).encode()
             await self._send({"type": "http.response.body", "body": body, "more_body": True})
             head = ""
-            await news.wait()
+            await changed.wait()
         try:
-            answer = self._ending(flight)
+            answer = self._answer_of(shared)
             result, tail = str(answer.run.status), writer.closing(answer)
-        except HttpError as refusal:
-            self._gateway.metrics.refusals[refusal.code] += 1
-            result, tail = refusal.code, writer.error(refusal)
+        except HttpError as error:
+            self._gateway.metrics.errors[error.code] += 1
+            result, tail = error.code, writer.error(error)
         await self._send({"type": "http.response.body", "body": (head + text + tail).encode()})
         return result
 
-    def _tick(self, news: asyncio.Event, seconds: float) -> None:
-        def ring() -> None:
-            news.set()
-            self._tick(news, _PING_SECONDS)
+    def _tick(self, changed: asyncio.Event, seconds: float) -> None:
+        def wake() -> None:
+            changed.set()
+            self._tick(changed, _PING_SECONDS)
 
-        self._timer = asyncio.get_running_loop().call_later(seconds, ring)
+        self._timer = asyncio.get_running_loop().call_later(seconds, wake)
 
-    def _ending(self, flight: Flight) -> Answer:
+    def _answer_of(self, shared: SharedRun) -> Answer:
         """Raises for a run without an answer. Drafts and text cut at a cap count; broken-off text does not."""
-        if flight.error or not flight.outcome:
-            raise http_error_for(flight.error, self._service.prism.redactor)
-        answer = Answer(flight.outcome, self._source, bool(self._ask.codex))
+        if shared.error or not shared.outcome:
+            raise http_error_for(shared.error, self._snapshot.prism.redactor)
+        answer = Answer(shared.outcome, self._cache, bool(self._body.codex))
         run = answer.run
         if run.status == "answered" or run.answer_kind in ("drafts", "cut_off"):
             return answer
-        raise failure_of(run, self._all_headers(flight), answer.extensions())
+        raise failure_of(run, self._all_headers(shared), extension_fields(answer))
 
-    def _all_headers(self, flight: Flight) -> dict[str, str]:
-        if flight.outcome:
-            run = flight.outcome.run
+    def _all_headers(self, shared: SharedRun) -> dict[str, str]:
+        if shared.outcome:
+            run = shared.outcome.run
             return self._headers | {"x-openprism-grade": run.grade, "x-openprism-status": run.status}
-        return self._headers | ({"x-openprism-grade": flight.grade} if flight.grade else {})
+        if shared.grade:
+            return self._headers | {"x-openprism-grade": shared.grade}
+        return self._headers
 
     def _count(self, preset: Preset, result: str, seconds: float) -> None:
-        flight = self._flight
-        run = flight.outcome.run if flight and flight.outcome else None
-        grade = run.grade if run and run.status != "interrupted" else None
-        self._gateway.metrics.request(preset.name, result, seconds, self._source, grade)
+        shared = self._shared
+        grade = cost = None
+        failed = {}
+        if shared and shared.outcome:
+            run = shared.outcome.run
+            if run.status != "interrupted":
+                grade = run.grade
+            cost = run.cost_usd if self._cache == "miss" else 0.0
+            failed = {reply.model: reply.reason for reply in run.replies() if not reply.ok}
+        self._gateway.metrics.request(preset.name, result, seconds, self._cache, grade)
         fields = {
-            "run": flight and flight.id,
+            "run": shared and shared.id,
             "preset": preset.name,
             "result": result,
             "grade": grade,
-            "cache": self._source,
+            "cache": self._cache,
             "seconds": round(seconds, 3),
-            "cost_usd": run and (run.cost_usd if self._source == "miss" else 0.0),
-            "failed": {reply.model: reply.reason for reply in (run.replies() if run else ()) if not reply.ok},
+            "cost_usd": cost,
+            "failed": failed,
         }
         log.info("request", extra={"fields": fields})
 

@@ -16,6 +16,8 @@ _QUIET_MS = 150
 
 
 class Reloader:
+    """Watches the files, and reloads whenever `wanted` is set."""
+
     def __init__(self, gateway: Gateway, config_file: Path | None) -> None:
         self._gateway = gateway
         self._config_file = config_file
@@ -46,12 +48,16 @@ class Reloader:
 
     def _places(self) -> tuple[set[Path], set[Path]]:
         """The files that matter by name, and the folders in which every YAML file does."""
-        config = self._gateway.service.config
-        main = self._config_file.absolute() if self._config_file else config.home / "config.yaml"
-        folders = {config.yaml.preset_folder if config.yaml else main.parent / "presets", main.parent / "skills"}
-        named = {main, config.home / ENV_FILE, config.home / PROVIDERS_FILE, *folders}
-        if not self._config_file:
-            named.update(config_files(config.home))
+        config = self._gateway.snapshot.config
+        if self._config_file:
+            main = self._config_file.absolute()
+            named = {main}
+        else:
+            main = config.home / "config.yaml"
+            named = {main, *config_files(config.home)}
+        preset_folder = config.yaml.preset_folder if config.yaml else main.parent / "presets"
+        folders = {preset_folder, main.parent / "skills"}
+        named |= {config.home / ENV_FILE, config.home / PROVIDERS_FILE, *folders}
         # A home that is not there yet cannot be watched, but its making can.
         named |= {folder for folder in (config.home, *config.home.parents) if not folder.exists()}
         # Both the link and the file that it points to. Kubernetes swaps the link `..data`.

@@ -1,7 +1,6 @@
 """The process: its socket, its signals and its event loop."""
 
 import asyncio
-import gc
 import ipaddress
 import os
 import signal
@@ -15,14 +14,18 @@ from typing import Any
 
 import uvicorn
 
+from openprism.base.options import options_spelt
+from openprism.base.patches import resume_gc_for_load
 from openprism.config.config import Config, load_config
 from openprism.errors import UsageError
 from openprism.gateway.reloader import Reloader
 from openprism.gateway.routes import Application
-from openprism.gateway.service import file_of
+from openprism.gateway.snapshot import file_of
 from openprism.gateway.state import Gateway
 from openprism.gateway.telemetry.logs import log, start_logging
+from openprism.prism.live import server_spelling
 
+_CALLERS_OPTIONS = ("panel", "judge")
 _BACKLOG = 4096
 _IDLE_SECONDS = 120
 """Longer than clients and load balancers keep a connection, so that it never closes under a request."""
@@ -37,12 +40,14 @@ class _Server(uvicorn.Server):
 def run(config_file: Path | None, host: str | None, port: int | None, say: Callable[[str], None]) -> None:
     config = load_config(config_file=config_file)
     own_host, own_port = file_of(config).server.address
-    host, port = (host or own_host).strip("[]"), own_port if port is None else port
+    host = (host or own_host).strip("[]")
+    if port is None:
+        port = own_port
     try:
         # IPv4 first: `localhost` should not mean ::1 alone.
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda row: row[0])
     except (OSError, UnicodeError):
-        raise UsageError(f'"{host}" is not an address. Give --host one such as 127.0.0.1.') from None
+        raise UsageError(f'"{host}" is not an address.', hint="Give --host one such as 127.0.0.1.") from None
     loop_factory = None
     if sys.platform != "win32":
         import resource
@@ -55,7 +60,7 @@ def run(config_file: Path | None, host: str | None, port: int | None, say: Calla
         with suppress(ValueError, OSError):
             wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    with asyncio.Runner(loop_factory=loop_factory) as runner:
+    with options_spelt(server_spelling(_CALLERS_OPTIONS)), asyncio.Runner(loop_factory=loop_factory) as runner:
         runner.run(_serve(config, config_file, family, address, say))
 
 
@@ -87,10 +92,7 @@ async def _serve(
             name, port = listener.getsockname()[:2]
             url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
             say(f"OpenPrism is serving on {url}/v1 (dashboard: {url}/v1/dashboard). Ctrl-C stops it.")
-            # Under load most objects are alive, and the default thresholds would scan them again and again.
-            gc.freeze()
-            gc.set_threshold(30_000, 5, 5)
-            gc.enable()
+            resume_gc_for_load()
             await server.serve([listener])
     finally:
         reloading.cancel()
@@ -102,7 +104,8 @@ def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
         return socket.create_server(address, family=family, backlog=_BACKLOG)
     except OSError as error:
         why = os.strerror(error.errno or 0)
-        raise UsageError(f"Cannot listen on {address[0]}:{address[1]}: {why}. Try another --port or --host.") from None
+        hint = "Try another --port or --host."
+        raise UsageError(f"Cannot listen on {address[0]}:{address[1]}: {why}.", hint=hint) from None
 
 
 def _handle_signals(server: uvicorn.Server, gateway: Gateway, reloader: Reloader) -> None:

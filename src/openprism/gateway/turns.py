@@ -31,10 +31,14 @@ class _Step:
     """The provider's own id for each id that the client was given."""
 
     def size(self) -> int:
-        return min(_CHARACTERS, 1000 + sum(len(r.text) for r in self.advice) + len(str(self.echo and self.echo.data)))
+        advice = sum(len(reply.text) for reply in self.advice)
+        echo = len(str(self.echo and self.echo.data))
+        return min(_CHARACTERS, 1000 + advice + echo)
 
 
 class Turns:
+    """The recent steps of agents' turns."""
+
     def __init__(self) -> None:
         self._steps: TTLCache[tuple[bytes, str], _Step] = TTLCache(_CHARACTERS, _SECONDS, getsizeof=_Step.size)
 
@@ -48,12 +52,15 @@ class Turns:
             if message.tool_calls and (step := self._steps.get((turn, message.tool_calls[0].id))):
                 latest, ids = step, step.ids
                 calls = tuple(replace(call, id=ids.get(call.id, call.id)) for call in message.tool_calls)
-                messages[at] = replace(message, tool_calls=calls, echo=step.echo if len(calls) == len(ids) else None)
+                echo = step.echo if len(calls) == len(ids) else None
+                messages[at] = replace(message, tool_calls=calls, echo=echo)
             elif message.tool_call_id and message.tool_call_id in ids:
                 messages[at] = replace(message, tool_call_id=ids[message.tool_call_id])
         request = replace(request, messages=tuple(messages))
         latest = latest or self._steps.pop((_asked(request), ""), None)
-        return replace(request, advice=latest.advice if latest else (), seed=latest.seed if latest else new_marker())
+        if latest:
+            return replace(request, advice=latest.advice, seed=latest.seed)
+        return replace(request, advice=(), seed=new_marker())
 
     def remember(self, request: Request, run: Run) -> Run:
         """The run with the tool call ids that its client is to use."""

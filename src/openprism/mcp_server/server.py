@@ -20,31 +20,33 @@ from openprism.mcp_server.roots import Roots
 from openprism.mcp_server.tools import ARGUMENTS, INSTRUCTIONS, tool_list
 
 if TYPE_CHECKING:
-    from openprism.mcp_server.service import Service
+    from openprism.mcp_server.tool_runner import ToolRunner
 
 _READING_ARGUMENTS = ("files", "dir", "verify")
 
 
 class Server(MCPServer[Any]):
+    """The MCP server. It lists its tools before the engine is loaded."""
+
     def __init__(self) -> None:
         super().__init__("openprism", instructions=INSTRUCTIONS, version=__version__, log_level=None)
-        self._service: asyncio.Task[Service] | None = None
+        self._runner: asyncio.Task[ToolRunner] | None = None
         self._roots = Roots()
         self.middleware.append(self._roots.intercept)
 
-    def _start_service(self, after: float = 0) -> "asyncio.Task[Service]":
-        async def start() -> "Service":
+    def _load_runner(self, after: float = 0) -> "asyncio.Task[ToolRunner]":
+        async def start() -> "ToolRunner":
             await asyncio.sleep(after)
-            module = await asyncio.to_thread(import_module, "openprism.mcp_server.service")
-            service: Service = module.Service()
-            return service
+            module = await asyncio.to_thread(import_module, "openprism.mcp_server.tool_runner")
+            runner: ToolRunner = module.ToolRunner()
+            return runner
 
-        self._service = self._service or asyncio.create_task(start())
-        return self._service
+        self._runner = self._runner or asyncio.create_task(start())
+        return self._runner
 
     async def list_tools(self) -> list[Tool]:
         tools = tool_list(_writing_tools())
-        self._start_service(after=0.02)  # The engine loads once this reply is out, while the host's model thinks.
+        self._load_runner(after=0.02)  # The engine loads once this reply is out, while the host's model thinks.
         return tools
 
     async def call_tool(
@@ -53,7 +55,7 @@ class Server(MCPServer[Any]):
         assert context
         try:
             if name not in ARGUMENTS:
-                raise UsageError(f"There is no tool {name!r}. The tools are {', '.join(ARGUMENTS)}.")
+                raise UsageError(f"There is no tool {name!r}.", hint=f"The tools are {', '.join(ARGUMENTS)}.")
             parsed = ARGUMENTS[name].model_validate(arguments)
             given = parsed.model_dump(exclude_none=True)
             reads = any(argument in given for argument in _READING_ARGUMENTS)
@@ -63,28 +65,29 @@ class Server(MCPServer[Any]):
             project = self._roots.project()
             if reads and not project.roots:
                 raise UsageError(
-                    "This host names no project folder on this machine, so no file can be read. "
-                    "Paste the text into the question."
+                    "This host names no project folder on this machine, so no file can be read.",
+                    hint="Paste the text into the question.",
                 )
-            service = await asyncio.shield(self._start_service())
-            text, failed = await service.call(parsed, project, context.report_progress)
+            runner = await asyncio.shield(self._load_runner())
+            text, failed = await runner.call(parsed, project, context.report_progress)
         except ValidationError as error:
-            problems = {
-                problem["loc"][0]: "unknown argument" if problem["type"] == "extra_forbidden" else problem["msg"]
-                for problem in error.errors()
-            }
-            listed = "; ".join(f"{argument}: {problem}" for argument, problem in problems.items())
-            text, failed = (
-                f"{listed}. {name} takes: {', '.join(ARGUMENTS[name].model_fields)}. Nothing was spent.",
-                True,
-            )
+            text, failed = _bad_arguments(name, error), True
         except OpenPrismError as error:
             text, failed = str(error), True
         return CallToolResult(content=[TextContent(type="text", text=text)], is_error=failed)
 
     async def aclose(self) -> None:
-        if self._service and not self._service.cancel():
-            await self._service.result().aclose()
+        if self._runner and not self._runner.cancel():
+            await self._runner.result().aclose()
+
+
+def _bad_arguments(tool: str, error: ValidationError) -> str:
+    problems = {}
+    for problem in error.errors():
+        unknown = problem["type"] == "extra_forbidden"
+        problems[problem["loc"][0]] = "unknown argument" if unknown else problem["msg"]
+    listed = "; ".join(f"{argument}: {problem}" for argument, problem in problems.items())
+    return f"{listed}. {tool} takes: {', '.join(ARGUMENTS[tool].model_fields)}. Nothing was spent."
 
 
 def _writing_tools() -> set[str]:
@@ -95,9 +98,12 @@ def _writing_tools() -> set[str]:
             from openprism.config.env_file import read_env_file
 
             env = read_env_file(path) | env
-    waived = env.get("OPENPRISM_SANDBOX", "1").strip().lower() not in ("1", "true", "yes", "on", "y", "t")
-    unrestricted = env.get("OPENPRISM_PANEL_TOOLS", "").strip().lower() == "all"
-    return {name for name, writes in (("research", unrestricted), ("code", waived)) if writes}
+    tools = set()
+    if env.get("OPENPRISM_SANDBOX", "1").strip().lower() not in ("1", "true", "yes", "on", "y", "t"):
+        tools.add("code")
+    if env.get("OPENPRISM_PANEL_TOOLS", "").strip().lower() == "all":
+        tools.add("research")
+    return tools
 
 
 def serve() -> None:

@@ -88,6 +88,15 @@ class Prism:
         finally:
             await cancel_and_wait(task)
 
+    def provider_outages(self) -> dict[str, str | None]:
+        """The user's own providers by lower-case name, each with the reason that it is ruled out, if it is."""
+        direct = self.backends.direct
+        return {**dict.fromkeys(provider.name.lower() for provider in direct.own_providers()), **direct.ruled_out}
+
+    def rule_out(self, provider: str, why: str | None) -> None:
+        """Calls to this provider fail at once, with `why`. None lets it back in."""
+        self.backends.direct.rule_out(provider, why)
+
     async def aclose(self) -> None:
         await asyncio.gather(self._equipment.aclose(), self.backends.aclose(), self.history.aclose())
         await self.http.aclose()

@@ -14,13 +14,13 @@ from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json, dumps
 from openprism.gateway.protocols.request import (
     MOST_MESSAGES,
-    Ask,
-    RequestModel,
+    CompletionRequest,
     image_at,
-    invalid,
     tool_spec,
     unsupported,
 )
+from openprism.gateway.protocols.writer import ReplyStart, extension_fields
+from openprism.gateway.request_body import RequestModel, invalid
 
 _STOP = {"end": "end_turn", "length": "max_tokens", "tools": "tool_use"}
 _SIGNATURE = "openprism"
@@ -71,7 +71,8 @@ class _Turn(RequestModel):
     content: str | list[_Block]
 
     def messages(self) -> Iterator[Message]:
-        results = [] if isinstance(self.content, str) else [b for b in self.content if b.type == "tool_result"]
+        blocks = [] if isinstance(self.content, str) else self.content
+        results = [block for block in blocks if block.type == "tool_result"]
         for block in results:
             result = _message("tool", block.content)
             text = f"Error: {result.text}" if block.is_error else result.text
@@ -104,7 +105,9 @@ class _Output(RequestModel):
     format: _Format | None = None
 
 
-class MessagesAsk(Ask):
+class MessagesRequest(CompletionRequest):
+    """The body of a request to /v1/messages."""
+
     messages: list[_Turn] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     system: str | list[_Block] | None = None
     tools: list[_Tool] | None = None
@@ -120,8 +123,10 @@ class MessagesAsk(Ask):
 
     def client_tools(self) -> tuple[tuple[ToolSpec, ...], str | None]:
         tools, choice = self.tools or (), self.tool_choice or _Choice(type="auto")
-        if hosted := next((tool.name for tool in tools if tool.input_schema is None), None):
-            raise invalid(f"The tool {hosted[:64]!r} has no input_schema. Anthropic's built-in tools are not served.")
+        for tool in tools:
+            if tool.input_schema is None:
+                name = repr(tool.name[:64])
+                raise invalid(f"The tool {name} has no input_schema. Anthropic's built-in tools are not served.")
         chosen = {"auto": None, "any": "required", "none": "none", "tool": choice.name}[choice.type]
         return tuple(tool_spec(tool.name, tool.description, tool.input_schema) for tool in tools), chosen
 
@@ -131,8 +136,9 @@ class MessagesAsk(Ask):
         schema = {"name": "answer", "schema": self.output_config.format.json_schema}
         return replace(super().params(), response_format={"type": "json_schema", "json_schema": schema})
 
-    def writer(self, run_id: str, model: str, input_tokens: int) -> "MessagesWriter":
-        return MessagesWriter(run_id, model, input_tokens, bool(self.thinking and self.thinking.type != "disabled"))
+
+def error_body(error: HttpError) -> Json:
+    return {"type": "error", "error": error.details()} | error.fields
 
 
 def _event(kind: str, fields: Json) -> str:
@@ -140,13 +146,15 @@ def _event(kind: str, fields: Json) -> str:
 
 
 class MessagesWriter:
+    """One reply, as a message or as its events."""
+
     ping = _event("ping", {})
 
-    def __init__(self, run_id: str, model: str, input_tokens: int, thinking: bool) -> None:
-        """Without `thinking`, clients take the first block for the text, so the analysis is not sent as a block."""
-        self._fields = {"id": f"msg_{run_id}", "type": "message", "role": "assistant", "model": model}
-        self._input_tokens = input_tokens
-        self._thinking = thinking
+    def __init__(self, request: MessagesRequest, start: ReplyStart) -> None:
+        self._fields = {"id": f"msg_{start.run_id}", "type": "message", "role": "assistant", "model": start.model}
+        self._input_tokens = start.input_tokens
+        self._thinking = bool(request.thinking and request.thinking.type != "disabled")
+        """Without it, clients take the first block for the text, so the analysis is not sent as a block."""
         self._index = -1
         self._open: str | None = None
 
@@ -158,7 +166,7 @@ class MessagesWriter:
         if run.answer:
             content.append({"type": "text", "text": run.answer})
         content += map(_tool_use, run.tool_calls)
-        return self._fields | {"content": content, "usage": _usage(answer)} | _stop(answer) | answer.extensions()
+        return self._fields | {"content": content, "usage": _usage(answer)} | _stop(answer) | extension_fields(answer)
 
     def opening(self) -> str:
         usage = {"input_tokens": self._input_tokens, "output_tokens": 0}
@@ -168,11 +176,18 @@ class MessagesWriter:
     def piece(self, piece: Piece) -> str:
         if piece.kind == "panel":
             return _event("ping", {"panel_event": json.loads(piece.text)})
-        kind = "text" if piece.kind == "text" else "thinking"
-        if kind == "thinking" and not self._thinking:
-            return ""
-        empty = {"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {})
-        return ("" if self._open == kind else self._start(empty)) + self._delta(f"{kind}_delta", kind, piece.text)
+        if piece.kind == "text":
+            return self._add_to({"type": "text", "text": ""}, piece.text)
+        if self._thinking:
+            return self._add_to({"type": "thinking", "thinking": "", "signature": ""}, piece.text)
+        return ""
+
+    def _add_to(self, empty_block: Json, text: str) -> str:
+        """Text for a block of this kind, which is started unless it is open."""
+        kind = empty_block["type"]
+        if self._open == kind:
+            return self._delta(f"{kind}_delta", kind, text)
+        return self._start(empty_block) + self._delta(f"{kind}_delta", kind, text)
 
     def _start(self, block: Json) -> str:
         stop = self._stop_block()
@@ -183,26 +198,32 @@ class MessagesWriter:
         return _event("content_block_delta", {"index": self._index, "delta": {"type": kind, field: text}})
 
     def _stop_block(self) -> str:
-        signed = self._delta("signature_delta", "signature", _SIGNATURE) if self._open == "thinking" else ""
-        return signed + _event("content_block_stop", {"index": self._index}) if self._open else ""
+        if not self._open:
+            return ""
+        stop = _event("content_block_stop", {"index": self._index})
+        if self._open == "thinking":
+            return self._delta("signature_delta", "signature", _SIGNATURE) + stop
+        return stop
 
     def closing(self, answer: Answer) -> str:
-        calls = "".join(
-            self._start(block | {"input": {}}) + self._delta("input_json_delta", "partial_json", dumps(block["input"]))
-            for block in map(_tool_use, answer.run.tool_calls)
-        )
-        last = _event("message_delta", {"delta": _stop(answer), "usage": _usage(answer)} | answer.extensions())
+        calls = ""
+        for block in map(_tool_use, answer.run.tool_calls):
+            calls += self._start(block | {"input": {}})
+            calls += self._delta("input_json_delta", "partial_json", dumps(block["input"]))
+        last = _event("message_delta", {"delta": _stop(answer), "usage": _usage(answer)} | extension_fields(answer))
         return calls + self._stop_block() + last + _event("message_stop", {})
 
-    def error(self, refusal: HttpError) -> str:
-        return _event("error", refusal.body(anthropic=True))
+    def error(self, error: HttpError) -> str:
+        return _event("error", error_body(error))
 
 
 def _tool_use(call: ToolCall) -> Json:
     # The input must be an object. Passing broken JSON on under a name lets the client report it to the model.
     arguments = {"INVALID_JSON": call.arguments}
     with suppress(ValueError, RecursionError):
-        arguments = value if isinstance(value := json.loads(call.arguments), dict) else arguments
+        parsed = json.loads(call.arguments)
+        if isinstance(parsed, dict):
+            arguments = parsed
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
 
 

@@ -13,13 +13,13 @@ from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json, dumps
 from openprism.gateway.protocols.request import (
     MOST_MESSAGES,
-    Ask,
-    RequestModel,
+    CompletionRequest,
     image_at,
-    invalid,
     tool_spec,
     unsupported,
 )
+from openprism.gateway.protocols.writer import ReplyStart, extension_fields
+from openprism.gateway.request_body import RequestModel, invalid
 
 _FINISH = {"end": "stop", "length": "length", "tools": "tool_calls"}
 
@@ -33,6 +33,10 @@ class _Part(RequestModel):
     text: str = ""
     refusal: str = ""
     image_url: _Url | str = ""
+
+    @property
+    def url(self) -> str:
+        return self.image_url if isinstance(self.image_url, str) else self.image_url.url
 
 
 class _Function(RequestModel):
@@ -49,6 +53,9 @@ class _Tool(RequestModel):
     id: str = ""
     function: _Function
 
+    def as_call(self) -> ToolCall:
+        return ToolCall(self.id, self.function.name, self.function.arguments or "{}")
+
 
 class _Message(RequestModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
@@ -60,23 +67,27 @@ class _Message(RequestModel):
         role: Role = "system" if self.role == "developer" else self.role
         if role == "tool" and not self.tool_call_id:
             raise invalid("A tool message needs the tool_call_id of the call that it answers.")
-        texts, images = [self.content] if isinstance(self.content, str) else [], []
-        for part in self.content if isinstance(self.content, list) else ():
+        calls = tuple(call.as_call() for call in self.tool_calls or ())
+        if not isinstance(self.content, list):
+            return Message(role, self.content or "", (), calls, self.tool_call_id)
+        texts, images = [], []
+        for part in self.content:
             if part.type in ("text", "refusal"):
                 texts.append(part.text or part.refusal)
             elif part.type == "image_url":
-                images.append(image_at(part.image_url if isinstance(part.image_url, str) else part.image_url.url))
+                images.append(image_at(part.url))
             else:
                 raise unsupported(part.type)
-        calls = (ToolCall(c.id, c.function.name, c.function.arguments or "{}") for c in self.tool_calls or ())
-        return Message(role, "\n\n".join(texts), tuple(images), tuple(calls), self.tool_call_id)
+        return Message(role, "\n\n".join(texts), tuple(images), calls, self.tool_call_id)
 
 
 class _StreamOptions(RequestModel):
     include_usage: bool | None = None
 
 
-class ChatAsk(Ask):
+class ChatRequest(CompletionRequest):
+    """The body of a request to /v1/chat/completions."""
+
     messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     max_completion_tokens: int | None = None
     frequency_penalty: float | None = None
@@ -91,9 +102,12 @@ class ChatAsk(Ask):
 
     def client_tools(self) -> tuple[tuple[ToolSpec, ...], str | None]:
         functions = (tool.function for tool in self.tools or ())
-        choice = self.tool_choice.function.name if isinstance(self.tool_choice, _Tool) else self.tool_choice
         specs = tuple(tool_spec(one.name, one.description, one.parameters) for one in functions)
-        return specs, None if self.tool_choice == "auto" else choice
+        if isinstance(self.tool_choice, _Tool):
+            return specs, self.tool_choice.function.name
+        if self.tool_choice == "auto":
+            return specs, None
+        return specs, self.tool_choice
 
     def params(self) -> Params:
         self.max_tokens = self.max_completion_tokens or self.max_tokens
@@ -106,16 +120,19 @@ class ChatAsk(Ask):
             response_format=None if shape["type"] == "text" else shape,
         )
 
-    def writer(self, run_id: str, model: str, input_tokens: int) -> "ChatWriter":
-        return ChatWriter(run_id, model, bool(self.stream_options and self.stream_options.include_usage))
+
+def error_body(error: HttpError) -> Json:
+    return {"error": error.details() | {"param": None}} | error.fields
 
 
 class ChatWriter:
+    """One reply, as a completion or as its chunks."""
+
     ping = ": keep-alive\n\n"
 
-    def __init__(self, run_id: str, model: str, usage_apart: bool) -> None:
-        self._fields = {"id": f"chatcmpl-{run_id}", "created": int(time.time()), "model": model}
-        self._usage_apart = usage_apart
+    def __init__(self, request: ChatRequest, start: ReplyStart) -> None:
+        self._fields = {"id": f"chatcmpl-{start.run_id}", "created": int(time.time()), "model": start.model}
+        self._usage_apart = bool(request.stream_options and request.stream_options.include_usage)
         # Encoded once, since only the delta differs from chunk to chunk.
         self._head = f'data: {dumps(self._fields)[:-1]},"object":"chat.completion.chunk",'
 
@@ -128,7 +145,7 @@ class ChatWriter:
             message["tool_calls"] = [_call(call) for call in run.tool_calls]
         choice = {"index": 0, "message": message, "finish_reason": _FINISH[answer.stop]}
         body = {"object": "chat.completion", "choices": [choice], "usage": _usage(answer)}
-        return self._fields | body | answer.extensions()
+        return self._fields | body | extension_fields(answer)
 
     def _delta(self, delta: str, more: str = "") -> str:
         return f'{self._head}"choices":[{{"index":0,"delta":{delta},"finish_reason":null}}]{more}}}\n\n'
@@ -142,21 +159,24 @@ class ChatWriter:
     def piece(self, piece: Piece) -> str:
         if piece.kind == "panel":
             return self._delta("{}", f',"panel_event":{piece.text}')
-        return self._delta(f'{{"{"content" if piece.kind == "text" else "reasoning_content"}":{dumps(piece.text)}}}')
+        field = "content" if piece.kind == "text" else "reasoning_content"
+        return self._delta(f'{{"{field}":{dumps(piece.text)}}}')
 
     def closing(self, answer: Answer) -> str:
         events = [
             self._delta(dumps({"tool_calls": [{"index": index} | _call(call)]}))
             for index, call in enumerate(answer.run.tool_calls)
         ]
-        last = {"choices": [{"index": 0, "delta": {}, "finish_reason": _FINISH[answer.stop]}]} | answer.extensions()
+        last = {"choices": [{"index": 0, "delta": {}, "finish_reason": _FINISH[answer.stop]}]} | extension_fields(
+            answer
+        )
         usage = {"usage": _usage(answer)}
         # A client that did not ask for a chunk without choices may not survive one.
         chunks: list[Json] = [last, {"choices": [], **usage}] if self._usage_apart else [last | usage]
         return "".join([*events, *map(self._chunk, chunks), "data: [DONE]\n\n"])
 
-    def error(self, refusal: HttpError) -> str:
-        return f"data: {dumps(refusal.body(anthropic=False))}\n\n"
+    def error(self, error: HttpError) -> str:
+        return f"data: {dumps(error_body(error))}\n\n"
 
 
 def _call(call: ToolCall) -> Json:

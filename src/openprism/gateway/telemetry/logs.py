@@ -10,6 +10,8 @@ log = logging.getLogger("openprism.gateway")
 
 
 class JsonLines(logging.Formatter):
+    """Formats a record as one line of JSON, with keys hidden."""
+
     def __init__(self) -> None:
         super().__init__()
         self.redactor = Redactor()

@@ -4,14 +4,14 @@ import math
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from openprism.core.results import Reply
-from openprism.gateway.answers import Outcome, Source
+from openprism.gateway.answers import CacheResult, Outcome
 from openprism.gateway.json_body import Json
 
 _BOUNDS = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
@@ -32,7 +32,10 @@ class _Spend:
     unpriced: int = 0
 
     def add(self, reply: Reply) -> None:
-        self.results["ok" if reply.ok else reply.reason or "cut"] += 1
+        if reply.ok:
+            self.results["ok"] += 1
+        else:
+            self.results[reply.reason or "cut"] += 1
         self.seconds += reply.seconds or 0
         self.input_tokens += reply.input_tokens or 0
         self.output_tokens += reply.output_tokens or 0
@@ -43,7 +46,9 @@ class _Spend:
     @property
     def cost(self) -> float | None:
         """What is known of it."""
-        return None if self.usd is None and self.unpriced else round(self.usd or 0.0, 10)
+        if self.usd is None and self.unpriced:
+            return None
+        return round(self.usd or 0.0, 10)
 
     def report(self) -> Json:
         calls = self.results.total()
@@ -70,11 +75,12 @@ class _Times:
         self.total += seconds
 
     def report(self) -> Json:
-        times = sorted(self.recent)
-        return {
-            f"p{rank}_duration_ms": round(times[math.ceil(len(times) * rank / 100) - 1] * 1000) if times else 0
-            for rank in (50, 90, 99)
-        }
+        times = sorted(self.recent) or [0.0]
+        report = {}
+        for rank in (50, 90, 99):
+            seconds = times[math.ceil(len(times) * rank / 100) - 1]
+            report[f"p{rank}_duration_ms"] = round(seconds * 1000)
+        return report
 
     def histogram(self) -> tuple[list[tuple[str, float]], float]:
         return list(zip([*map(str, _BOUNDS), "+Inf"], accumulate(self.buckets), strict=True)), self.total
@@ -90,7 +96,7 @@ class _Model:
 @dataclass(slots=True)
 class _Preset(_Model):
     results: Counter[str] = field(default_factory=Counter)
-    sources: Counter[str] = field(default_factory=Counter)
+    cache: Counter[str] = field(default_factory=Counter)
     panel: _Spend = field(default_factory=_Spend)
     judge: _Spend = field(default_factory=_Spend)
     panelists: defaultdict[str, _Spend] = field(default_factory=lambda: defaultdict(_Spend))
@@ -103,7 +109,7 @@ class _Preset(_Model):
             "failed": requests - success,
             "results": self.results,
             "grades": self.grades,
-            "cache_hits": self.sources["hit"] + self.sources["joined"],
+            "cache_hits": self.cache["hit"] + self.cache["joined"],
             **{name: spend[name] for name in ("total_cost_usd", "total_tokens", "unpriced_calls")},
             "total_panel_cost_usd": self.panel.cost,
             "total_judge_cost_usd": self.judge.cost,
@@ -113,25 +119,33 @@ class _Preset(_Model):
         }
 
 
+def _label(name: str, known: Collection[str]) -> str:
+    if name in known or len(known) < _MOST_NAMES:
+        return name
+    return "other"
+
+
 class Metrics:
+    """Counts, costs and times, by preset and by model."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._presets: defaultdict[str, _Preset] = defaultdict(_Preset)
         self._models: defaultdict[str, _Model] = defaultdict(_Model)
         self._spend = _Spend()
         self._minutes: deque[tuple[int, Counter[str]]] = deque(maxlen=_MINUTES)
-        self.refusals: Counter[str] = Counter()
+        self.errors: Counter[str] = Counter()
         """Error replies on every route, by code."""
         self.in_flight = 0
 
     def _preset(self, name: str) -> _Preset:
-        return self._presets[name if name in self._presets or len(self._presets) < _MOST_NAMES else "other"]
+        return self._presets[_label(name, self._presets)]
 
-    def request(self, name: str, result: str, seconds: float, source: Source, grade: str | None) -> None:
-        """`result` is the run's status, or the code of a refusal."""
+    def request(self, name: str, result: str, seconds: float, cache: CacheResult, grade: str | None) -> None:
+        """`result` is the run's status, or the code of an error."""
         preset = self._preset(name)
         preset.results[result] += 1
-        preset.sources[source] += 1
+        preset.cache[cache] += 1
         if grade:
             preset.grades[grade] += 1
         if result == "answered":
@@ -139,22 +153,26 @@ class Metrics:
         minute = int(time.time() // 60) * 60
         if not self._minutes or self._minutes[-1][0] != minute:
             self._minutes.append((minute, Counter()))
-        self._minutes[-1][1][grade if grade and result == "answered" else "failed"] += 1
+        _, this_minute = self._minutes[-1]
+        if grade and result == "answered":
+            this_minute[grade] += 1
+        else:
+            this_minute["failed"] += 1
 
     def spent(self, outcome: Outcome) -> None:
         """Once for each run, however many requests shared it."""
         run, preset = outcome.run, self._preset(outcome.run.preset or "")
-        sat = set()
+        graded = set()
         for reply in run.paid():
-            name = reply.model[:200] if reply.model in self._models or len(self._models) < _MOST_NAMES else "other"
+            name = _label(reply.model, self._models)[:200]
             model = self._models[name]
             role = (preset.panel, preset.panelists[name]) if reply.role == "panelist" else (preset.judge,)
             for spend in (self._spend, preset.spend, model.spend, *role):
                 spend.add(reply)
             if reply.ok:
                 model.times.add(reply.seconds or 0)
-            if name not in sat and run.status != "interrupted":
-                sat.add(name)
+            if name not in graded and run.status != "interrupted":
+                graded.add(name)
                 model.grades[run.grade] += 1
 
     def report(self) -> Json:
@@ -166,7 +184,7 @@ class Metrics:
             "total_cost_usd": self._spend.cost,
             "unpriced_calls": self._spend.unpriced,
             "in_flight": self.in_flight,
-            "errors": self.refusals,
+            "errors": self.errors,
             "presets": {name: preset.report() for name, preset in self._presets.items()},
             "models": {
                 name: model.spend.report()
@@ -193,7 +211,7 @@ class Metrics:
         waits = HistogramMetricFamily("openprism_request_seconds", "Answered requests.", labels=["preset"])
         seats = HistogramMetricFamily("openprism_model_seconds", "Seats that answered.", labels=["model"])
         for name, preset in self._presets.items():
-            for family, counts in ((requests, preset.results), (grades, preset.grades), (cache, preset.sources)):
+            for family, counts in ((requests, preset.results), (grades, preset.grades), (cache, preset.cache)):
                 for label, count in counts.items():
                     family.add_metric([name, label], count)
             preset_cost.add_metric([name], preset.spend.usd or 0)
@@ -206,7 +224,7 @@ class Metrics:
             model_cost.add_metric([name], model.spend.usd or 0)
             unpriced.add_metric([name], model.spend.unpriced)
             seats.add_metric([name], *model.times.histogram())
-        for code, count in self.refusals.items():
+        for code, count in self.errors.items():
             errors.add_metric([code], count)
         yield from (requests, grades, cache, preset_cost, waits, calls, tokens, model_cost, unpriced, seats, errors)
         yield GaugeMetricFamily("openprism_in_flight", "Requests running or queued.", self.in_flight)

@@ -21,9 +21,10 @@ def traced(listener: Listener, plan: Plan, headers: Mapping[str, str]) -> Listen
         return listener
     within = trace.set_span_in_context(span)
 
-    def hear(event: Event) -> None:
+    def listen(event: Event) -> None:
         if isinstance(event, SeatFinished):
-            reply, role = event.reply, "judge" if event.seat is None else "panelist"
+            reply = event.reply
+            role = "judge" if event.seat is None else "panelist"
             began = time.time_ns() - int((reply.seconds or 0) * 1e9)
             figures = {
                 "gen_ai.operation.name": "chat",
@@ -47,7 +48,7 @@ def traced(listener: Listener, plan: Plan, headers: Mapping[str, str]) -> Listen
             _end(span, figures, None if run.status == "answered" else run.status)
         listener(event)
 
-    return hear
+    return listen
 
 
 def _end(span: trace.Span, figures: Mapping[str, Any], error: str | None) -> None:

@@ -22,13 +22,15 @@ from openprism.core.messages import Message, ToolSpec
 from openprism.core.results import Grade, Run
 from openprism.core.tokens import likely_tokens, text_tokens
 from openprism.engine.plan import Plan
-from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, response_of
+from openprism.gateway.answers import Outcome, Piece, lost_line, point_line, reasoning_of, reply_figures
 from openprism.gateway.json_body import Json, dumps
 
 
-class Flight:
+class SharedRun:
+    """One run's stream, kept so that any number of requests can follow it."""
+
     def __init__(self, plan: Plan, *, watched: bool = False) -> None:
-        """A `watched` flight also streams each panelist's text."""
+        """A `watched` run also streams each panelist's text."""
         self.id = plan.id
         self._streamed = plan.streamed
         self._strict = plan.strict
@@ -37,7 +39,7 @@ class Flight:
         self._analysed = False
         self.pieces: list[Piece] = []
         self.grade: Grade | None = None
-        self.promising = self._watched
+        self.will_stream = self._watched
         """There will be something to stream, so a reply may start without knowing how the run ends."""
         self.task: asyncio.Task[Run] | None = None
         self.run: Run | None = None
@@ -47,37 +49,43 @@ class Flight:
         """What the run raised. A run that could start ends in an outcome instead, however it went."""
 
     @classmethod
-    def replay(cls, plan: Plan, outcome: Outcome) -> "Flight":
-        flight = cls(plan)
-        flight.id = outcome.run.id
+    def replay(cls, plan: Plan, outcome: Outcome) -> "SharedRun":
+        shared = cls(plan)
+        shared.id = outcome.run.id
         pieces = Piece("reasoning", reasoning_of(outcome.run)), Piece("text", outcome.run.answer)
-        flight.pieces = [piece for piece in pieces if piece.text]
-        flight.end(outcome)
-        return flight
+        shared.pieces = [piece for piece in pieces if piece.text]
+        shared.end(outcome)
+        return shared
+
+    @property
+    def can_be_joined(self) -> bool:
+        return self.task is not None and not self.task.cancelling()
 
     def follow(self) -> asyncio.Event:
         """An event that is set whenever there is more to send."""
-        news = asyncio.Event()
-        self._followers.add(news)
-        if self.ended or (self._streamed and self.promising):
-            news.set()
-        return news
+        changed = asyncio.Event()
+        self._followers.add(changed)
+        if self.ended or (self._streamed and self.will_stream):
+            changed.set()
+        return changed
 
-    def leave(self, news: asyncio.Event) -> None:
-        self._followers.discard(news)
+    def leave(self, changed: asyncio.Event) -> None:
+        self._followers.discard(changed)
         if not self._followers:
             self.cancel()
 
     def cancel(self) -> None:
         cancel_once(self.task)
 
-    def hear(self, event: Event) -> None:
-        if self._watched and (told := _panel_event(event)):
-            self._add(Piece("panel", dumps(told)))
-        if type(event) is SeatText:  # By far the most frequent.
-            return
+    def listen(self, event: Event) -> None:
+        if self._watched and (panel_event := _panel_event(event)):
+            self._add(Piece("panel", dumps(panel_event)))
+        if type(event) is not SeatText:  # That is by far the most frequent, and adds nothing more.
+            self._record(event)
+
+    def _record(self, event: Event) -> None:
         if isinstance(event, AnswerText):
-            self.promising = True
+            self.will_stream = True
             self._add(Piece("text", event.text))
         elif isinstance(event, AnalysisPoint):
             self._analysed = True
@@ -91,26 +99,31 @@ class Flight:
             self._add(Piece("text", "\n\n"))  # The reasoning has gone out, so it can only be set apart.
         elif isinstance(event, Graded):
             self.grade = event.grade
-            self.promising |= bool(event.families) and not (self._strict and event.grade == "stop")
+            below_floor = self._strict and event.grade == "stop"
+            if event.families and not below_floor:
+                self.will_stream = True
         elif isinstance(event, Finished):
             self.run = event.run
 
     def _add(self, piece: Piece) -> None:
         if self._streamed:
             self.pieces.append(piece)
-            if self.promising:
+            if self.will_stream:
                 self._wake()
 
     def end(self, outcome: Outcome | None, error: BaseException | None = None) -> None:
-        self.outcome, self.error, self.ended, self.task = outcome, error, True, None
+        self.outcome = outcome
+        self.error = error
+        self.ended = True
+        self.task = None
         self._wake()
 
     def _wake(self) -> None:
-        for news in self._followers:
-            news.set()
+        for changed in self._followers:
+            changed.set()
 
 
-def estimate(messages: Iterable[Message], tools: Iterable[ToolSpec]) -> int:
+def estimate_tokens(messages: Iterable[Message], tools: Iterable[ToolSpec]) -> int:
     return likely_tokens(messages) + sum(text_tokens(str(tool)) for tool in tools)
 
 
@@ -120,7 +133,9 @@ def context_tokens(plan: Plan, run: Run) -> int:
     # An agent's limit is the judge's window. The least that any panelist read has no retry or tool turn in it.
     readers = [run.judge] if tools and run.judge else run.panel
     counts = [reply.input_tokens for reply in readers if reply.ok and reply.input_tokens]
-    return min(counts) if counts else estimate(plan.messages, tools)
+    if counts:
+        return min(counts)
+    return estimate_tokens(plan.messages, tools)
 
 
 def _panel_event(event: Event) -> Json | None:
@@ -128,13 +143,14 @@ def _panel_event(event: Event) -> Json | None:
         return {"type": "started", "panel": [reply.model for reply in event.run.panel], "judge": event.judge}
     if isinstance(event, SeatText) and event.seat is not None and event.text:
         return {"type": "thinking" if event.thinking else "text", "seat": event.seat, "text": event.text}
-    if isinstance(event, SeatRetrying | SeatTool) and event.seat is not None:
-        why = event.error if isinstance(event, SeatRetrying) else f"{event.name}: {event.detail}"
-        return {"type": "restart", "seat": event.seat, "text": why}
+    if isinstance(event, SeatRetrying) and event.seat is not None:
+        return {"type": "restart", "seat": event.seat, "text": event.error}
+    if isinstance(event, SeatTool) and event.seat is not None:
+        return {"type": "restart", "seat": event.seat, "text": f"{event.name}: {event.detail}"}
     if isinstance(event, SeatReasoned) and event.seat is not None:
         return {"type": "restart", "seat": event.seat, "text": "That was its reasoning."}
     if isinstance(event, SeatFinished) and event.seat is not None:
-        return {"type": "finished", "seat": event.seat} | response_of(event.reply)
+        return {"type": "finished", "seat": event.seat} | reply_figures(event.reply)
     if isinstance(event, Graded):
         return {"type": "graded", "grade": event.grade, "families": event.families}
     return None

@@ -1,4 +1,4 @@
-"""A run in its own task, so that it can outlast the call that started it."""
+"""Telling the host how a run is going, in each call that waits for it."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from openprism.base.tasks import cancel_once
 from openprism.core import events
 from openprism.engine.plan import Plan
-from openprism.prism import Prism
+from openprism.prism.live import LivePrism
 from openprism.report.summary import progress_line
 
 Report = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -41,22 +41,24 @@ class Progress:
             self._task.exception()  # A host that has gone cannot be told anything.
 
 
-class Job:
-    def __init__(self, prism: Prism, plan: Plan) -> None:
-        self.prism = prism
+class WatchedRun:
+    """A run that can outlast the call that started it, and the calls that are waiting for it."""
+
+    def __init__(self, prism: LivePrism, plan: Plan) -> None:
         self.id = plan.id
         self.watchers: set[Progress] = set()
         self.status = "Starting"
         self._names = [reply.model for reply in plan.answers] or [seat.ref for seat in plan.panel]
         self._writing: set[int | None] = set()
-        self.task = asyncio.create_task(prism.run(plan, self._listen))
+        self.task = prism.start(plan, self._listen)
 
     def _listen(self, event: events.Event) -> None:
         if isinstance(event, events.SeatText):
             if event.seat in self._writing:
                 return
             self._writing.add(event.seat)
-            line: str | None = f"{'The judge' if event.seat is None else self._names[event.seat]} has begun"
+            who = "The judge" if event.seat is None else self._names[event.seat]
+            line: str | None = f"{who} has begun"
         else:
             line = progress_line(event, self._names)
         if line:
@@ -64,16 +66,13 @@ class Job:
             for watcher in self.watchers:
                 watcher.tell(line)
 
-    def stop(self) -> None:
-        cancel_once(self.task)
-
     async def wait(self, progress: Progress, seconds: float | None) -> None:
         """Wait for the end or for `seconds`. Cancelling the wait stops the run."""
         self.watchers.add(progress)
         try:
             await asyncio.wait([self.task], timeout=seconds)
         except asyncio.CancelledError:
-            self.stop()
+            cancel_once(self.task)
             raise
         finally:
             self.watchers.discard(progress)
