@@ -214,7 +214,7 @@ def test_an_unknown_cost_is_null_and_cannot_be_capped(world, provider):
     report = world.json("eval", "tasks.jsonl", "--html", "report.html")
     assert [rows(report)[name]["cost_usd"] for name in ("glm-5", "kimi-k3", "fused")] == [None, 0.002, None]
     assert report["spent_usd"] is None
-    assert "for want of a figure: hub/glm-5, fused" in (world.project / "report.html").read_text()
+    assert "because there is no figure: hub/glm-5, fused" in (world.project / "report.html").read_text()
 
 
 def test_failures_are_shown_and_only_outages_are_tried_again(world, provider):

@@ -33,7 +33,14 @@ def doctor(
             show(f"{_LABELS[finding.status]} {finding.check}: {finding.detail}")
             if finding.fix and finding.fix != finding.detail:
                 show("     Fix: " + finding.fix.strip().replace("\n  ", "\n          "))
-        untried = "" if live else " No model was called; --live tries each seat."
-        show(f"{failed} failed." if failed else f"All checks passed.{untried}")
+        show(_summary(failed, live=live))
     if failed:
         raise typer.Exit(1)
+
+
+def _summary(failed: int, *, live: bool) -> str:
+    if failed:
+        return f"{failed} failed."
+    if live:
+        return "All checks passed."
+    return "All checks passed. No model was called; --live tries each seat."

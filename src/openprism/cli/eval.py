@@ -39,10 +39,21 @@ def eval(
     Exit codes: 0 every task was scored, 1 some were not, 2 bad usage or configuration, 130 interrupted.
     """
     if baseline is not None and baseline.strip().lower() != "self":
-        raise UsageError(f'"{baseline}" is not a baseline. Write --baseline self, or leave it out.')
+        raise UsageError(f'"{baseline}" is not a baseline.', hint="Write --baseline self, or leave it out.")
 
     from openprism.cli.eval_view import run_evaluation
     from openprism.evaluation.options import Options
 
-    options = Options(file, panel, judge, grader, backend, baseline is not None, max_cost, jobs, limit, fresh)
+    options = Options(
+        file=file,
+        panel=panel,
+        judge=judge,
+        grader=grader,
+        backend=backend,
+        self_baseline=baseline is not None,
+        max_cost=max_cost,
+        jobs=jobs,
+        limit=limit,
+        fresh=fresh,
+    )
     run_evaluation(options, dry_run=dry_run, as_json=as_json, html=html)

@@ -85,8 +85,10 @@ def _announce(evaluation: Evaluation, dry_run: bool, as_json: bool) -> None:
 
 
 def _status(progress: Progress) -> str:
-    failed = f", {report_text.count(progress.failed_calls, 'call')} failed" if progress.failed_calls else ""
-    return f"{progress.done:,} of {progress.total:,}, {usd(progress.spent_usd)}{failed}"
+    status = f"{progress.done:,} of {progress.total:,}, {usd(progress.spent_usd)}"
+    if progress.failed_calls:
+        status += f", {report_text.count(progress.failed_calls, 'call')} failed"
+    return status
 
 
 @contextmanager

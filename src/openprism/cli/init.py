@@ -13,6 +13,7 @@ from openprism.setup.hosts import NAMES, TABLE, Host, host_named
 if TYPE_CHECKING:
     from openprism.setup.changes import Change
     from openprism.setup.entries import Wanted
+    from openprism.setup.host_file import HostFile
 
 
 def init(
@@ -37,7 +38,7 @@ def init(
     flags = {"backend": backend, "judge_backend": judge_backend, "judge_model": judge_model}
     given = {name: value for name, value in flags.items() if value is not None}
     if just_print and (write or remove):
-        raise UsageError("--print changes nothing, so it cannot go with --write or --remove. Keep one.")
+        raise UsageError("--print changes nothing, so it cannot go with --write or --remove.", hint="Keep one.")
     if local and from_git:
         raise UsageError("--local launches this installation, so it cannot go with --git, --ref or --git-url.")
     if remove and (given or local or from_git):
@@ -66,7 +67,7 @@ def _wanted(given: dict[str, str], from_git: bool, git_url: str | None, ref: str
     for name, value in given.items():
         flag, variable = f"--{name.replace('_', '-')}", PREFIX + name.upper()
         if not value.strip() or not value.isprintable() or value.strip() in config.secrets():
-            raise UsageError(f"{flag} needs a name. See `openprism init --help`.")
+            raise UsageError(f"{flag} needs a name.", hint="See `openprism init --help`.")
         settings[variable] = getattr(read_settings({variable: value.strip()}, {variable: flag}), name)
     local_models = "local" in (*settings.values(), config.settings.backend, config.settings.judge_backend)
     if from_git:
@@ -80,7 +81,7 @@ def _ask(question: str) -> str:
     print(question, end=" ", file=sys.stderr, flush=True)
     if not (line := sys.stdin.readline()):
         say("")
-        raise UsageError(f"No answer came, and nothing was changed. Pass --host, with one of: {NAMES}.")
+        raise UsageError("No answer came, and nothing was changed.", hint=f"Pass --host, with one of: {NAMES}.")
     return line.strip().lower()
 
 
@@ -90,8 +91,9 @@ def _choose(action: str) -> list[Host]:
     offered = {str(number): host for number, host in enumerate(found or TABLE, 1)}
     for number, host in offered.items():
         say(f"  {number}. {host.title} ({host.name})")
+    default = " [all]" if found else ""
     while True:
-        words = _ask(f"{action} which? Numbers or names{' [all]' * bool(found)}:").replace(",", " ").split()
+        words = _ask(f"{action} which? Numbers or names{default}:").replace(",", " ").split()
         if found and words in ([], ["all"]):
             return found
         try:
@@ -118,32 +120,42 @@ def _print(host: Host, wanted: "Wanted") -> None:
 def _write(hosts: list[Host], wanted: "Wanted", *, ask: bool) -> None:
     from openprism.setup.changes import additions, command_files
     from openprism.setup.entries import reminders
-    from openprism.setup.host_checks import file_findings
 
     plans = [(host, list(additions(host, wanted)), list(command_files(host, os.environ))) for host in hosts]
     for host, changes, commands in plans:
         needed = [change for change in changes if change.needed]
-        missing = [(file, text) for file, text in commands if file.raw is None]
+        has_work = bool(needed) or any(file.raw is None for file, _ in commands)
         for change in needed:
             show(change.diff())
-        if ask and (needed or missing) and _ask(f"Set up {host.title}? [y/N]") not in ("y", "yes"):
+        if ask and has_work and _ask(f"Set up {host.title}? [y/N]") not in ("y", "yes"):
             say(f"{host.title} was left as it is.")
             continue
         for change in changes:
             _apply(change)
-            for finding in file_findings(host, change.file, change.after, wanted.config):
-                if finding.status != "ok":
-                    say(f"Warning: {finding.detail} {finding.fix}")
+            _warn_of_faults(host, change, wanted)
         for file, text in commands:
-            if file.raw is None:
-                file.replace(text)
-                say(f"Added the command /{file.path.stem}: {file.path}")
-            elif file.raw != text.encode():
-                say(f"Kept your own {file.path}. For this version's, delete it and run this again.")
+            _add_command(file, text)
         for reminder in reminders(host, wanted):
             say(f"Note: {reminder}")
-        if needed or missing:
-            say(f"Next: restart {host.title}" + (f", and check with `{host.check}`." if host.check else "."))
+        if has_work:
+            check = f", and check with `{host.check}`" if host.check else ""
+            say(f"Next: restart {host.title}{check}.")
+
+
+def _warn_of_faults(host: Host, change: "Change", wanted: "Wanted") -> None:
+    from openprism.setup.host_checks import file_findings
+
+    for finding in file_findings(host, change.file, change.after, wanted.config):
+        if finding.status != "ok":
+            say(f"Warning: {finding.detail} {finding.fix}")
+
+
+def _add_command(file: "HostFile", text: str) -> None:
+    if file.raw is None:
+        file.replace(text)
+        say(f"Added the command /{file.path.stem}: {file.path}")
+    elif file.raw != text.encode():
+        say(f"Kept your own {file.path}. For this version's, delete it and run this again.")
 
 
 def _remove(hosts: list[Host]) -> None:

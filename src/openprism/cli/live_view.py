@@ -32,6 +32,15 @@ class _Row:
     def done(self) -> bool:
         return self.reply.ok or self.reply.reason is not None
 
+    @property
+    def tokens(self) -> str:
+        reported = self.reply.output_tokens
+        if not (reported or self.characters):
+            return ""
+        if reported is None:
+            return f"~{self.characters // 4:,} tok"
+        return f"{reported:,} tok"
+
 
 class LiveView(PlainView):
     """Events only change state; a timer draws it, so a quick model costs no more frames than a slow one."""
@@ -61,7 +70,8 @@ class LiveView(PlainView):
             case events.SeatStatus(int(seat), text) if self._rows:
                 self._rows[seat].state = text
             case events.SeatRetrying(int(seat), error, _) if self._rows:
-                self._rows[seat].state, self._rows[seat].characters = f"retrying: {error}", 0
+                self._rows[seat].state = f"retrying: {error}"
+                self._rows[seat].characters = 0
             case events.SeatFinished(int(seat), reply) if self._rows:
                 self._rows[seat].reply = reply
             case events.Graded():
@@ -115,7 +125,8 @@ class LiveView(PlainView):
     def _flush_blocks(self) -> None:
         if self._blocks:
             self._live.update("", refresh=True)
-            (self._console if self._live.is_started else self._out).print(Group(*self._blocks))
+            console = self._console if self._live.is_started else self._out
+            console.print(Group(*self._blocks))
             self._blocks = []
 
     def _settle_rows(self) -> None:
@@ -163,26 +174,29 @@ class LiveView(PlainView):
         longest = max(map(len, names))
         for name, row in zip(names, self._rows, strict=True):
             reply = row.reply
-            if not row.done:
-                mark, state, style = self._spinner(), row.state, "cyan"
-            elif reply.ok:
-                mark, state, style = (
-                    "✓",
-                    "truncated" if reply.truncated else "done",
-                    "yellow" if reply.truncated else "green",
-                )
-            else:
-                mark, state, style = "✗", reply.reason or "", "red"
-            tokens = f"{reply.output_tokens:,}" if reply.output_tokens is not None else f"~{row.characters // 4:,}"
+            mark, state, style = self._appearance(row)
+            seconds = reply.seconds
+            if seconds is None:
+                seconds = time.monotonic() - self._started
             table.add_row(
                 Text(mark, style),
                 Text(safe(name)),
                 Text(one_line(reply.family, 11), "dim"),
-                Text(f"{reply.seconds if reply.seconds is not None else time.monotonic() - self._started:.1f} s"),
-                Text(f"{tokens} tok" if reply.output_tokens or row.characters else "", "dim"),
+                Text(f"{seconds:.1f} s"),
+                Text(row.tokens, "dim"),
                 Text(one_line(state, max(10, width - longest - 36)), style),
             )
         return table
+
+    def _appearance(self, row: _Row) -> tuple[str, str, str]:
+        """The row's mark, its state in words, and their colour."""
+        if not row.done:
+            return self._spinner(), row.state, "cyan"
+        if not row.reply.ok:
+            return "✗", row.reply.reason or "", "red"
+        if row.reply.truncated:
+            return "✓", "truncated", "yellow"
+        return "✓", "done", "green"
 
 
 def _shortened(ref: str, width: int) -> str:

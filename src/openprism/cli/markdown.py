@@ -14,6 +14,8 @@ _BLOCK_LINES = 200
 
 
 class MarkdownStream:
+    """Takes text as it comes, and gives each block once it is finished."""
+
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._partial: list[str] = []
@@ -58,5 +60,6 @@ class MarkdownStream:
     def unfinished(self, lines: int, characters: int) -> RenderableType:
         """The end of the block that is still growing."""
         shown = "\n".join([*self._lines[-lines:], "".join(self._partial[-characters:])])[-characters:]
-        reopened = self._fence and not shown.startswith(self._fence[0])
-        return drawn(f"{self._fence[0].lstrip()}\n{shown}" if self._fence and reopened else shown)
+        if self._fence and not shown.startswith(self._fence[0]):  # The opening fence has scrolled out of view.
+            shown = f"{self._fence[0].lstrip()}\n{shown}"
+        return drawn(shown)

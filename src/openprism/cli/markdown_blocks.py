@@ -100,7 +100,9 @@ def _blocks(nodes: Sequence[SyntaxTreeNode], lines: Sequence[str], bullet: str |
             heading.stylize_before(f"markdown.{node.tag}")
             yield heading
         elif node.type == "list_item":
-            marker = f"{node.info}{node.markup}" if node.info else bullet or node.markup
+            marker = bullet or node.markup
+            if node.info:  # The item's number.
+                marker = f"{node.info}{node.markup}"
             body = Group(*_blocks(node.children, lines, bullet))
             yield _Indented(f" {marker} ", " " * (len(marker) + 2), body)
         elif node.type == "blockquote":

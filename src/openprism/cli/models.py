@@ -27,11 +27,11 @@ def models(
         return
     if not search:
         show("Presets\n" + table([(f"  {name}", seats) for name, seats in found.presets.items()]) + "\n")
-    rows = [
-        (f"  {model.ref}", model.family, price_of(model), f"{model.context:,}" if model.context else "")
-        for model in found.models
-        if model.chat
-    ]
+    rows = []
+    for model in found.models:
+        if model.chat:
+            window = f"{model.context:,}" if model.context else ""
+            rows.append((f"  {model.ref}", model.family, price_of(model), window))
     show(f"Chat models on the {found.backend} backend: {len(rows):,}")
     if rows:
         show(table([("  REF", "FAMILY", "PRICE", "WINDOW"), *rows]))

@@ -14,8 +14,12 @@ def safe(text: str) -> str:
 
 
 def _visible(match: re.Match[str]) -> str:
+    if match[0] == "\r":
+        return ""
     code = ord(match[0])
-    return "" if code == 13 else chr(0x2400 + code) if code < 32 else f"\\u{code:04x}"
+    if code < 32:
+        return chr(0x2400 + code)  # Unicode's picture of that control character.
+    return f"\\u{code:04x}"
 
 
 def one_line(text: str, width: int) -> str:

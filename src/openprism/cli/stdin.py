@@ -54,7 +54,8 @@ def read_stdin() -> Piped:
     # Programs hand their children an empty stdin as a habit. A person who types a pipe expects something in it.
     if not stat.S_ISSOCK(mode) and (sys.stderr.isatty() or sys.stdout.isatty()):
         raise UsageError(
-            "stdin was empty, so nothing was sent. Check the command before the pipe, or add --no-stdin to ask anyway."
+            "stdin was empty, so nothing was sent.",
+            hint="Check the command before the pipe, or add --no-stdin to ask anyway.",
         )
     say("Note: stdin was empty, so nothing from it is attached.")
     return piped

@@ -35,6 +35,8 @@ _LONGEST = 2000
 
 
 class Final(NamedTuple):
+    """A reply's final answer."""
+
     text: str
     marked: bool
     """The reply said that this was its answer, or said nothing else."""
@@ -46,8 +48,11 @@ def final_answer(reply: str) -> Final:
         if last := max((item for item in found if item[1].strip()), default=None):
             return Final(last[1].strip(), True)
     lines = [line[-_LONGEST:] for line in _worded_lines(reply)]
-    bold = _BOLD.findall(lines[-1]) if lines else []
-    return Final(bold[0] if len(bold) == 1 else lines[-1] if lines else "", len(lines) == 1)
+    if not lines:
+        return Final("", False)
+    bold = _BOLD.findall(lines[-1])
+    text = bold[0] if len(bold) == 1 else lines[-1]
+    return Final(text, len(lines) == 1)
 
 
 def _explicit(reply: str) -> Iterator[tuple[int, str]]:
@@ -66,7 +71,11 @@ def _explicit(reply: str) -> Iterator[tuple[int, str]]:
 
 def _unescaped(match: re.Match[str]) -> str:
     code = int(match[1] or "0", 16)
-    return "\ufffd" if 0xD800 <= code <= 0xDFFF else chr(code) if code else match[2] or " "
+    if not code:
+        return match[2] or " "
+    if 0xD800 <= code <= 0xDFFF:  # Half of a surrogate pair.
+        return "\ufffd"
+    return chr(code)
 
 
 def _boxes(text: str) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from pathlib import Path
 
+from openprism.config.config import Config
 from openprism.core.backend import Seat
 from openprism.errors import OpenPrismError
 from openprism.evaluation.calls import Caller, Job
@@ -20,8 +22,10 @@ from openprism.evaluation.tasks import read_tasks
 from openprism.prism import Prism
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Progress:
+    """How far one stage of an evaluation has come."""
+
     stage: str
     done: int
     total: int
@@ -29,7 +33,7 @@ class Progress:
     failed_calls: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Evaluation:
     """Ready to run, with nothing spent yet."""
 
@@ -47,8 +51,12 @@ class Evaluation:
     def seats(self) -> list[tuple[str, Seat]]:
         """Each seat with its role."""
         plan = self.jobs[0].plan
-        others = [("judge", plan.judge), ("grader", self.grader and self.grader.seat)]
-        return [*(("panel", seat) for seat in plan.panel), *((role, seat) for role, seat in others if seat)]
+        seats = [("panel", seat) for seat in plan.panel]
+        if plan.judge:
+            seats.append(("judge", plan.judge))
+        if self.grader:
+            seats.append(("grader", self.grader.seat))
+        return seats
 
     @property
     def resumable(self) -> bool:
@@ -71,7 +79,15 @@ class Evaluation:
         queue, spender = iter(jobs), self._spender
 
         def report_progress() -> None:
-            tell(Progress(name, len(scored) + len(unscored), len(jobs), spender.spent_usd, spender.failed_calls))
+            tell(
+                Progress(
+                    stage=name,
+                    done=len(scored) + len(unscored),
+                    total=len(jobs),
+                    spent_usd=spender.spent_usd,
+                    failed_calls=spender.failed_calls,
+                )
+            )
 
         async def work() -> None:
             for job in queue:
@@ -93,6 +109,16 @@ class Evaluation:
         return Results(scored, unscored)
 
 
+def _journal_path(config: Config, options: Options, dry_run: bool) -> Path | None:
+    """None when nothing may reach the disk. A dry run neither makes a journal nor clears one."""
+    path = journal_file(config, options.file)
+    if not config.settings.history:
+        return None
+    if dry_run and (options.fresh or not path.exists()):
+        return None
+    return path
+
+
 @asynccontextmanager
 async def open_evaluation(prism: Prism, options: Options, *, dry_run: bool = False) -> AsyncIterator[Evaluation]:
     """Raises UsageError for whatever can be known to be wrong without calling a model."""
@@ -103,9 +129,7 @@ async def open_evaluation(prism: Prism, options: Options, *, dry_run: bool = Fal
     notes += dict.fromkeys(note for job in jobs for note in job.plan.notes)
     if not config.settings.history:
         notes.append("OPENPRISM_HISTORY is off, so no answer is saved and this evaluation cannot be resumed.")
-    path = journal_file(config, options.file)
-    kept = config.settings.history and not (dry_run and (options.fresh or not path.exists()))
-    with closing(Journal(path if kept else None, hidden=options.fresh)) as journal:
+    with closing(Journal(_journal_path(config, options, dry_run), hidden=options.fresh)) as journal:
         spender = Spender(prism, ceiling)
         caller = Caller(journal, spender, prism.redactor)
         grader = None
@@ -117,4 +141,14 @@ async def open_evaluation(prism: Prism, options: Options, *, dry_run: bool = Fal
         outlook = Forecast(caller, grader, ceiling).over(jobs, options.self_baseline)
         if options.fresh:  # Only now, so that a mistake in the command costs no saved answer.
             journal.clear()
-        yield Evaluation(options, jobs, grader, outlook, ceiling, tuple(notes), journal, caller, spender)
+        yield Evaluation(
+            options=options,
+            jobs=jobs,
+            grader=grader,
+            outlook=outlook,
+            ceiling=ceiling,
+            notes=tuple(notes),
+            _journal=journal,
+            _caller=caller,
+            _spender=spender,
+        )

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from openprism.core.backend import Seat
 from openprism.engine.budget import estimate
 from openprism.engine.plan import Plan
 from openprism.evaluation.calls import Caller, Job, panel_alone
@@ -10,8 +12,10 @@ from openprism.evaluation.grader import Grader
 from openprism.evaluation.jobs import self_ensemble
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Outlook:
+    """The calls that an evaluation still needs, and their cost."""
+
     tasks: int
     saved_tasks: int
     """Those that need no more calls."""
@@ -24,7 +28,23 @@ class Outlook:
     unpriced: tuple[str, ...]
 
 
+class _Purchase(NamedTuple):
+    calls: int
+    low_usd: float
+    high_usd: float
+
+
+def _total(purchases: Sequence[_Purchase]) -> _Purchase:
+    return _Purchase(
+        sum(one.calls for one in purchases),
+        sum((one.low_usd for one in purchases), 0.0),
+        sum((one.high_usd for one in purchases), 0.0),
+    )
+
+
 class Forecast:
+    """Works out an `Outlook` from the jobs and the answers already saved."""
+
     def __init__(self, caller: Caller, grader: Grader | None, ceiling: float | None) -> None:
         self._caller = caller
         self._grader = grader
@@ -37,25 +57,33 @@ class Forecast:
         seats = jobs[0].plan.panel if self_baseline else ()
         # Which model is best is not known yet, unless an earlier evaluation has already sampled it.
         seats = tuple(seat for seat in seats if self._caller.saved_panel(self_ensemble(jobs[0], seat))) or seats
-        saved = calls = 0
-        low = high = 0.0
-        for job in jobs:
-            needs = [self._needs(job)]
-            if options := [self._needs(self_ensemble(job, seat)) for seat in seats]:
-                counts, lows, highs = zip(*options, strict=True)
-                needs.append((max(counts), min(lows), max(highs)))
-            saved += not any(count for count, _, _ in needs)
-            for count, least, most in needs:
-                calls, low, high = calls + count, low + least, high + most
-        known = not self._unpriced
-        return Outlook(len(jobs), saved, calls, low if known else None, high if known else None, tuple(self._unpriced))
+        needs = [self._needs_with_baseline(job, seats) for job in jobs]
+        total = _total(needs)
+        outlook = Outlook(
+            tasks=len(jobs),
+            saved_tasks=sum(not need.calls for need in needs),
+            calls=total.calls,
+            low_usd=total.low_usd,
+            high_usd=total.high_usd,
+            unpriced=tuple(self._unpriced),
+        )
+        if outlook.unpriced:
+            return replace(outlook, low_usd=None, high_usd=None)
+        return outlook
 
-    def _needs(self, job: Job) -> tuple[int, float, float]:
-        """The calls that the journal cannot answer, and their least and greatest cost."""
-        rows = [(0, 0.0, 0.0), *self._purchases(job)]
-        return sum(row[0] for row in rows), sum(row[1] for row in rows), sum(row[2] for row in rows)
+    def _needs_with_baseline(self, job: Job, candidates: Sequence[Seat]) -> _Purchase:
+        """The baseline's range covers whichever candidate turns out best."""
+        own = self._needs(job)
+        if not candidates:
+            return own
+        counts, lows, highs = zip(*(self._needs(self_ensemble(job, seat)) for seat in candidates), strict=True)
+        return _total([own, _Purchase(max(counts), min(lows), max(highs))])
 
-    def _purchases(self, job: Job) -> Iterator[tuple[int, float, float]]:
+    def _needs(self, job: Job) -> _Purchase:
+        """The calls that the journal cannot answer."""
+        return _total(list(self._purchases(job)))
+
+    def _purchases(self, job: Job) -> Iterator[_Purchase]:
         plan, panel = job.plan, self._caller.saved_panel(job)
         missing = tuple(seat for at, seat in enumerate(plan.panel) if at not in panel)
         fused = None if missing else self._caller.saved_fusion(job, panel)
@@ -66,17 +94,22 @@ class Forecast:
             if missing:
                 yield self._purchase(panel_alone(plan, missing))
         if self._grader and job.task.kind == "rubric":
-            answers = {reply.text for reply in panel.values() if reply.ok} | {fused.answer if fused else None}
+            answers = {reply.text for reply in panel.values() if reply.ok}
+            if fused and fused.answer:
+                answers.add(fused.answer)
             for answer in filter(None, answers):
                 if not self._grader.has_graded(job, answer):
                     yield self._purchase(self._grader.plan(job, answer))
-            if unwritten := len(missing) + (fused is None):
+            unwritten = len(missing)
+            if fused is None:
+                unwritten += 1
+            if unwritten:
                 least, most = self._cost(self._grader.plan(job, ""))
                 reading = self._grader.seat.model.cost(plan.max_tokens, 0) or 0
-                yield unwritten, unwritten * least, unwritten * (most + reading)
+                yield _Purchase(unwritten, unwritten * least, unwritten * (most + reading))
 
-    def _purchase(self, plan: Plan) -> tuple[int, float, float]:
-        return sum(call.certain for call in plan.calls()), *self._cost(plan)
+    def _purchase(self, plan: Plan) -> _Purchase:
+        return _Purchase(sum(call.certain for call in plan.calls()), *self._cost(plan))
 
     def _cost(self, plan: Plan) -> tuple[float, float]:
         seats = tuple(seat.ref for seat in (*plan.panel, plan.judge) if seat)

@@ -30,12 +30,16 @@ _AGAIN = '\n\nAn earlier reply could not be read. Reply with the JSON object alo
 
 
 class Grade(NamedTuple):
+    """The grader's opinion of one answer."""
+
     score: float | None
     """From 0 to 1. None if the grader gave none, and `reason` then says why."""
     reason: str
 
 
 class Grader:
+    """The seat that scores rubric tasks."""
+
     def __init__(self, plan: Plan, caller: Caller) -> None:
         self.seat = plan.panel[0]
         self._plan = replace(plan, strict=False, max_cost=None)
@@ -75,9 +79,11 @@ def _instructions() -> str:
 
 def read_grade(reply: Reply) -> Grade | None:
     """Only a `score` field counts, never prose. A reply that was cut off may have lost the 0 of its 10."""
-    data = None if reply.truncated else _last_object(reply.text)
-    found = _SCORE.fullmatch(str(data.get("score")).strip()) if data else None
-    if not (data and found) or float(found[1]) > _TOP:
+    if reply.truncated:
+        return None
+    data = _last_object(reply.text) or {}
+    found = _SCORE.fullmatch(str(data.get("score")).strip())
+    if not found or float(found[1]) > _TOP:
         return None
     return Grade(float(found[1]) / _TOP, str(data.get("reasoning") or ""))
 
@@ -90,7 +96,7 @@ def _last_object(text: str) -> dict[str, Any] | None:
         try:
             end = json.JSONDecoder(strict=False).raw_decode(text, start)[1]
         except (ValueError, RecursionError):
-            end = len(text)  # `load` mends what it can of the rest.
+            end = len(text)  # `load` repairs what it can of the rest.
     return load(text[start:end])
 
 
@@ -99,21 +105,22 @@ async def seat_grader(prism: Prism, options: Options, like: Plan, caller: Caller
     assert like.judge
     seats = (*like.panel, like.judge)
     request = Request("Grade.", backend=options.backend, save=False)
-    outsider = None if options.grader else await (await prism.seats(request)).outsider(seats)
-    # Failing an outsider, a panelist's taste for its own answer at least counts against fusion, not for it.
-    insider = max(like.panel, key=lambda seat: (seat.model.family != seats[-1].model.family, strength(seat.model)))
-    spec = SeatSpec(options.grader) if options.grader else placed(outsider or insider)
+    notice = ""
+    if options.grader:
+        spec = SeatSpec(options.grader)
+    elif outsider := await (await prism.seats(request)).outsider(seats):
+        spec = placed(outsider)
+    else:
+        # A panelist's taste for its own answer at least counts against fusion, not for it.
+        judges_family = like.judge.model.family
+        spec = placed(max(like.panel, key=lambda seat: (seat.model.family != judges_family, strength(seat.model))))
+        notice = "The providers in use have no model from a family outside the panel and judge. "
     plan = await prism.plan(replace(request, preset=Preset("", panel=(spec,), mode="direct")), priced=True)
     grader = Grader(plan, caller)
-    kin = [seat.ref for seat in seats if seat.model.family == grader.seat.model.family]
-    if not kin:
+    related = [seat.ref for seat in seats if seat.model.family == grader.seat.model.family]
+    if not related:
         return grader, []
-    none = (
-        ""
-        if options.grader or outsider
-        else "The providers in use have no model from a family outside the panel and judge. "
-    )
     return grader, [
-        f"{none}The grader, {grader.seat.ref}, is of the same family as {', '.join(dict.fromkeys(kin))} and may "
+        f"{notice}The grader, {grader.seat.ref}, is of the same family as {', '.join(dict.fromkeys(related))} and may "
         "favour those answers. Name an outsider with --grader."
     ]

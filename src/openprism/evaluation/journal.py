@@ -43,22 +43,25 @@ class Journal:
         except (sqlite3.Error, OSError) as error:
             self._db.close()
             if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
-                raise UsageError("This task file is being evaluated by another process. Wait for it to end.") from None
-            raise UsageError(self._trouble(error)) from None
+                raise UsageError(
+                    "This task file is being evaluated by another process.", hint="Wait for it to end."
+                ) from None
+            raise self._error(error) from None
 
-    def _trouble(self, error: Exception) -> str:
-        return (
-            f"Cannot keep answers in {self.path}: {error}. "
-            "Check the disk's space and the file's permissions, or move the file away to start again."
-        )
+    def _error(self, cause: Exception) -> UsageError:
+        hint = "Check the disk's space and the file's permissions, or move the file away to start again."
+        return UsageError(f"Cannot keep answers in {self.path}: {cause}.", hint=hint)
 
     def get(self, key: str) -> bytes | None:
         try:
             row = self._db.execute("SELECT value FROM records WHERE key = ?", (key,)).fetchone()
         except sqlite3.Error as error:
-            self.problem = self._trouble(error)
+            self.problem = str(self._error(error))
             return None
-        return row[0] if row and not self._hidden else None
+        if row is None or self._hidden:
+            return None
+        value: bytes = row[0]
+        return value
 
     def put(self, key: str, record: object) -> None:
         self._write("INSERT OR REPLACE INTO records VALUES (?, ?)", key, to_json(record))
@@ -72,7 +75,7 @@ class Journal:
             with self._db:
                 self._db.execute(statement, values)
         except sqlite3.Error as error:  # Raising would cancel calls that are half paid for.
-            self.problem = self._trouble(error)
+            self.problem = str(self._error(error))
 
     def close(self) -> None:
         self._db.close()

@@ -100,11 +100,9 @@ def matches(answer: str, gold: str, question: str = "", *, is_number: bool = Fal
         return False
     answer, gold = _plain(answer), _plain(gold)
     if letter := re.fullmatch(r"\(?([a-z])\)?", gold):
-        choice = _CHOICE.fullmatch(_ASSIGNMENT.sub("", answer))
-        return bool(choice and letter[1] in choice.group(1, 2) and not _ANOTHER_CHOICE.search(choice[3]))
+        return _chooses(answer, letter[1])
     if gold in ("yes", "no", "true", "false"):
-        said = _YES_OR_NO.match(_ASIDE.sub("", _unwrapped(answer)))
-        return bool(said and (said[1] in ("yes", "true")) == (gold in ("yes", "true")))
+        return _agrees(answer, gold)
     asked = _Asked(not is_number and is_version(gold, question), asks_for_percent(question))
     if any(_same(reading, _unwrapped(gold), asked) for reading in _readings(_unwrapped(answer))):
         return True
@@ -112,6 +110,21 @@ def matches(answer: str, gold: str, question: str = "", *, is_number: bool = Fal
     return len(ours) == len(theirs) > 1 and all(
         _same(one, other, asked) for one, other in zip(ours, theirs, strict=True)
     )
+
+
+def _chooses(answer: str, letter: str) -> bool:
+    """Whether the answer picks this one of several choices, and no other."""
+    choice = _CHOICE.fullmatch(_ASSIGNMENT.sub("", answer))
+    if not choice or _ANOTHER_CHOICE.search(choice[3]):
+        return False
+    return letter in choice.group(1, 2)
+
+
+def _agrees(answer: str, yes_or_no: str) -> bool:
+    said = _YES_OR_NO.match(_ASIDE.sub("", _unwrapped(answer)))
+    if not said:
+        return False
+    return (said[1] in ("yes", "true")) == (yes_or_no in ("yes", "true"))
 
 
 def _unwrapped(text: str) -> str:
@@ -181,7 +194,9 @@ def _quantity(text: str) -> _Quantity | None:
     singular = (word if word in _UNITS else word.removesuffix("s") for word in words)
     unit = found["currency"] + "".join(_UNITS.get(word, word) for word in singular).replace("°°", "°")
     places = len((found["digits"] or "").partition(".")[2])
-    return _Quantity(-value if found["sign"] == "-" else value, unit, places)
+    if found["sign"] == "-":
+        value = -value
+    return _Quantity(value, unit, places)
 
 
 def _equal(one: _Quantity, other: _Quantity, asked: _Asked) -> bool:

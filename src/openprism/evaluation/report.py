@@ -1,5 +1,6 @@
 """What an evaluation found. These fields are the JSON contract, and every figure of accuracy runs from 0 to 1."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,8 +27,10 @@ class Results(NamedTuple):
     unscored: Mapping[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
+    """One line of the table: a panelist, the fused answer, the baseline or the ceiling."""
+
     name: str
     role: Role
     tasks: int
@@ -46,8 +49,10 @@ class Row:
     not_run: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TaskResult:
+    """One task, with every answer that it got."""
+
     id: str
     line: int
     kind: Kind
@@ -70,12 +75,16 @@ class Cover:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """One error, and the tasks on which it came."""
+
     error: str
     tasks: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
+    """The whole result of an evaluation."""
+
     file: str
     created: str
     panel: tuple[str, ...]
@@ -100,17 +109,34 @@ class Report:
     def row(self, role: Role) -> Row | None:
         return next((row for row in self.rows if row.role == role), None)
 
-    def swings(self, direction: int) -> list[TaskResult]:
-        """The tasks where the fused answer beat the best single model (1), or lost to it (-1)."""
-        return [
-            task
-            for task in self.tasks
-            if task.answers and (task.answers[FUSED].score - task.answers[self.best or ""].score) * direction > 0
-        ]
+    def wins(self) -> list[TaskResult]:
+        """The tasks where the fused answer beat the best single model."""
+        return [task for task in self.tasks if self._lead(task) > 0]
+
+    def losses(self) -> list[TaskResult]:
+        return [task for task in self.tasks if self._lead(task) < 0]
+
+    def _lead(self, task: TaskResult) -> float:
+        if not (task.answers and self.best):
+            return 0
+        return task.answers[FUSED].score - task.answers[self.best].score
+
+    def baseline_panel(self) -> str:
+        """The best model in every seat, in words."""
+        assert self.best
+        return _repeated(self.panel, _distinct_names(self.panel).index(self.best))
+
+
+def _repeated(refs: Sequence[str], seat: int) -> str:
+    return f"{refs[seat]} × {len(refs)}"
 
 
 def verdict_of(difference: Difference) -> Verdict:
-    return "gain" if difference.low > 0 else "loss" if difference.high < 0 else "no measurable gain"
+    if difference.low > 0:
+        return "gain"
+    if difference.high < 0:
+        return "loss"
+    return "no measurable gain"
 
 
 def _ranked(attempts: Sequence[Attempt]) -> list[int]:
@@ -118,7 +144,8 @@ def _ranked(attempts: Sequence[Attempt]) -> list[int]:
 
     def merit(seat: int) -> tuple[float, float]:
         cost = total_cost(attempt.panel[seat].cost_usd for attempt in attempts)
-        return -round(sum(attempt.panel[seat].score for attempt in attempts), 6), float("inf") if cost is None else cost
+        score = round(sum(attempt.panel[seat].score for attempt in attempts), 6)
+        return -score, math.inf if cost is None else cost
 
     return sorted(range(len(attempts[0].panel)), key=merit)
 
@@ -141,46 +168,61 @@ def build_report(
     names = _distinct_names(refs)
     attempts = list(results.scored.values())
     best = best_seat(attempts) if attempts else 0
-    own = f"{refs[best]} × {len(refs)}, fused"
+    own = f"{_repeated(refs, best)}, fused"
     listed = tuple(_task_result(task, names, own, results, baseline) for task in tasks)
     scored = [task.answers for task in listed if task.answers]
+    baseline_is_whole = not (baseline and baseline.unscored)
     report = Report(
-        file,
-        datetime.now(UTC).isoformat(timespec="seconds"),
-        tuple(refs),
-        roles["judge"],
-        roles.get("grader"),
-        len(scored) == len(tasks) and not spender.stopped and not (baseline and baseline.unscored),
-        spender.stopped,
-        spender.spent_usd,
-        round(spender.known_usd, 10),
-        notes,
-        _failures(results, baseline, listed),
-        listed,
+        file=file,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        panel=tuple(refs),
+        judge=roles["judge"],
+        grader=roles.get("grader"),
+        complete=len(scored) == len(tasks) and not spender.stopped and baseline_is_whole,
+        stopped=spender.stopped,
+        spent_usd=spender.spent_usd,
+        known_spent_usd=round(spender.known_usd, 10),
+        notes=notes,
+        failures=_failures(results, baseline, listed),
+        tasks=listed,
     )
     if not scored:
         return report
+    return _with_comparison(report, scored, _ranked(attempts), own)
 
-    ranked = _ranked(attempts)
+
+def _with_comparison(report: Report, scored: Sequence[dict[str, Scored]], ranked: list[int], own: str) -> Report:
+    """The report with its table and its verdict. `own` names the baseline's row."""
+    names = _distinct_names(report.panel)
+    best = ranked[0]
     rows = [_row(names[seat], "panelist", scored, names[best]) for seat in ranked]
-    rows.append(fused := _row(FUSED, "fused", scored, names[best]))
+    fused = _row(FUSED, "fused", scored, names[best])
+    rows.append(fused)
     if sampled := [answers for answers in scored if own in answers]:
         rows.append(_row(own, "self", sampled, names[best]))
     rows.append(_row(CEILING, "ceiling", [{**one, CEILING: _top(one, names)} for one in scored], names[best]))
-    clean = [answers for answers in scored if not any(answers[name].failures for name in (*names, FUSED))]
-    clean_best = max(names, key=lambda name: sum(answers[name].score for answers in clean))
-    cover = smallest_cover(([answers[name].score for name in names] for answers in scored), ranked)
-    cover_cost = total_cost(rows[ranked.index(seat)].cost_per_task_usd for seat in cover)
+    smallest_panel = None
+    if cover := smallest_cover(([answers[name].score for name in names] for answers in scored), ranked):
+        cost = total_cost(rows[ranked.index(seat)].cost_per_task_usd for seat in cover)
+        smallest_panel = Cover(tuple(report.panel[seat] for seat in cover), rows[-1].accuracy, cost)
     assert fused.difference
     return replace(
         report,
         verdict=verdict_of(fused.difference),
         best=names[best],
         rows=tuple(rows),
-        without_failures=_difference(clean, FUSED, clean_best) if len(clean) < len(scored) else None,
+        without_failures=_without_failures(scored, names),
         fused_against_self=_difference(sampled, FUSED, own),
-        smallest_panel=Cover(tuple(refs[seat] for seat in cover), rows[-1].accuracy, cover_cost) if cover else None,
+        smallest_panel=smallest_panel,
     )
+
+
+def _without_failures(scored: Sequence[Mapping[str, Scored]], names: Sequence[str]) -> Difference | None:
+    clean = [answers for answers in scored if not any(answers[name].failures for name in (*names, FUSED))]
+    if len(clean) == len(scored):
+        return None
+    best = max(names, key=lambda name: sum(answers[name].score for answers in clean))
+    return _difference(clean, FUSED, best)
 
 
 def _distinct_names(refs: Sequence[str]) -> list[str]:
@@ -194,13 +236,27 @@ def _distinct_names(refs: Sequence[str]) -> list[str]:
 
 def _task_result(task: Task, names: Sequence[str], own: str, results: Results, baseline: Results | None) -> TaskResult:
     attempt = results.scored.get(task.id)
-    answers = dict(zip((*names, FUSED), (*attempt.panel, attempt.fused), strict=True)) if attempt else {}
+    answers: dict[str, Scored] = {}
+    notes: tuple[str, ...] = ()
+    unscored = None
+    if attempt:
+        answers = dict(zip((*names, FUSED), (*attempt.panel, attempt.fused), strict=True))
+        notes = attempt.notes
+    else:
+        unscored = results.unscored.get(task.id, "The evaluation stopped before this task was done.")
     if baseline and (again := baseline.scored.get(task.id)):
         failures = (*(failure for one in again.panel for failure in one.failures), *again.fused.failures)
         answers[own] = replace(again.fused, failures=failures)
-    unscored = None if attempt else results.unscored.get(task.id, "The evaluation stopped before this task was done.")
-    notes = attempt.notes if attempt else ()
-    return TaskResult(task.id, task.line, task.kind, task.prompt, task.expected, answers, unscored, notes)
+    return TaskResult(
+        id=task.id,
+        line=task.line,
+        kind=task.kind,
+        prompt=task.prompt,
+        expected=task.expected,
+        answers=answers,
+        unscored=unscored,
+        notes=notes,
+    )
 
 
 def _failures(results: Results, baseline: Results | None, tasks: Sequence[TaskResult]) -> tuple[Failure, ...]:
@@ -230,20 +286,20 @@ def _difference(tasks: Sequence[Mapping[str, Scored]], ours: str, theirs: str) -
 def _row(name: str, role: Role, tasks: Sequence[Mapping[str, Scored]], best: str) -> Row:
     own = [answers[name] for answers in tasks]
     cost = total_cost(one.cost_usd for one in own)
-    # A refusal that took no time would make a model look quick.
+    # A failure that took no time would make a model look quick.
     seconds = [one.seconds for one in own if one.text or role == "ceiling"]
     return Row(
-        name,
-        role,
-        len(own),
-        fmean(one.score for one in own),
-        cost,
-        None if cost is None else cost / len(own),
-        percentile(seconds, 0.5),
-        percentile(seconds, 0.95),
-        _difference(tasks, name, best),
-        sum(bool(one.failures) for one in own),
-        sum(one.truncated for one in own),
-        sum(one.unmarked for one in own),
-        sum(one.not_run for one in own),
+        name=name,
+        role=role,
+        tasks=len(own),
+        accuracy=fmean(one.score for one in own),
+        cost_usd=cost,
+        cost_per_task_usd=None if cost is None else cost / len(own),
+        p50_seconds=percentile(seconds, 0.5),
+        p95_seconds=percentile(seconds, 0.95),
+        difference=_difference(tasks, name, best),
+        failed=sum(bool(one.failures) for one in own),
+        truncated=sum(one.truncated for one in own),
+        unmarked=sum(one.unmarked for one in own),
+        not_run=sum(one.not_run for one in own),
     )

@@ -10,13 +10,16 @@ from openprism.evaluation.report import Failure, Report, Row, verdict_of
 from openprism.evaluation.statistics import Difference
 
 HEADINGS = ("Answer from", "Accuracy", "Against best (95%)", "Cost", "Per task", "p50", "p95", "Failed")
+_VERDICTS = {"gain": "the panel helps", "loss": "the panel does worse than its best model"}
 _NOTES_SHOWN = 5
 _FEW_TASKS = 0.1
 """An interval that reaches this far each way cannot show a gain of the size that panels are seen to give."""
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def points(share: float) -> str:
@@ -32,14 +35,30 @@ def _in_points(difference: Difference) -> str:
 
 
 def cells(row: Row, of: int) -> tuple[str, ...]:
+    name = row.name
+    if row.tasks != of:
+        name += f" ({count(row.tasks, 'task')})"
+    against_best = "best"
+    if row.difference:
+        against_best = f"{points(row.difference.mean)} ({_interval(row.difference)})"
     return (
-        row.name if row.tasks == of else f"{row.name} ({count(row.tasks, 'task')})",
+        name,
         f"{row.accuracy:.1%}",
-        f"{points(row.difference.mean)} ({_interval(row.difference)})" if row.difference else "best",
-        *("unknown" if cost is None else usd(cost) for cost in (row.cost_usd, row.cost_per_task_usd)),
-        *("-" if seconds is None else f"{seconds:.1f} s" for seconds in (row.p50_seconds, row.p95_seconds)),
+        against_best,
+        _cost_cell(row.cost_usd),
+        _cost_cell(row.cost_per_task_usd),
+        _time_cell(row.p50_seconds),
+        _time_cell(row.p95_seconds),
         "-" if row.role == "ceiling" else f"{row.failed:,}",
     )
+
+
+def _cost_cell(cost: float | None) -> str:
+    return "unknown" if cost is None else usd(cost)
+
+
+def _time_cell(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.1f} s"
 
 
 def table_rows(report: Report) -> list[tuple[str, ...]]:
@@ -47,15 +66,16 @@ def table_rows(report: Report) -> list[tuple[str, ...]]:
 
 
 def estimate_line(outlook: Outlook, ceiling: float | None) -> str:
-    saved = f", {outlook.saved_tasks:,} answered by an earlier run (--fresh asks again)" if outlook.saved_tasks else ""
-    head = f"{count(outlook.tasks, 'task')}{saved}."
+    head = count(outlook.tasks, "task")
+    if outlook.saved_tasks:
+        head += f", {outlook.saved_tasks:,} answered by an earlier run (--fresh asks again)"
     if not outlook.calls:
-        return f"{head} No model needs to be called."
+        return f"{head}. No model needs to be called."
     if outlook.unpriced:
-        return f"{head} {count(outlook.calls, 'call')}, cost unknown: no price for {', '.join(outlook.unpriced)}."
+        return f"{head}. {count(outlook.calls, 'call')}, cost unknown: no price for {', '.join(outlook.unpriced)}."
     limit = "--max-cost sets a ceiling." if ceiling is None else f"It stops before passing ${ceiling:g}."
     return (
-        f"{head} {count(outlook.calls, 'call')}, estimated cost {usd(outlook.low_usd)} with short answers, "
+        f"{head}. {count(outlook.calls, 'call')}, estimated cost {usd(outlook.low_usd)} with short answers, "
         f"up to {usd(outlook.high_usd)} if every answer reaches its output cap. {limit}"
     )
 
@@ -63,16 +83,26 @@ def estimate_line(outlook: Outlook, ceiling: float | None) -> str:
 def scope_line(report: Report) -> str:
     scored = report.rows[0].tasks if report.rows else 0
     tasks = count(len(report.tasks), "task")
-    grader = f", grader {report.grader}" if report.grader else ""
-    spent = usd(report.spent_usd)
-    if report.spent_usd is None:
-        spent = f"at least {usd(report.known_spent_usd)}" if report.known_spent_usd else "an unknown amount"
-    part = "" if scored == len(report.tasks) else f"{scored:,} scored of "
-    return f"{report.file}: {part}{tasks}, judge {report.judge}{grader}. This run spent {spent}."
+    if scored != len(report.tasks):
+        tasks = f"{scored:,} scored of {tasks}"
+    seats = f"judge {report.judge}"
+    if report.grader:
+        seats += f", grader {report.grader}"
+    return f"{report.file}: {tasks}, {seats}. This run spent {_spent(report)}."
+
+
+def _spent(report: Report) -> str:
+    if report.spent_usd is not None:
+        return usd(report.spent_usd)
+    if report.known_spent_usd:
+        return f"at least {usd(report.known_spent_usd)}"
+    return "an unknown amount"
 
 
 def failure_text(failure: Failure) -> str:
-    shown = ", ".join(failure.tasks[:3]) + ", …" * (len(failure.tasks) > 3)
+    shown = ", ".join(failure.tasks[:3])
+    if len(failure.tasks) > 3:
+        shown += ", …"
     return f"{count(len(failure.tasks), 'task')} ({shown}): {failure.error}"
 
 
@@ -81,28 +111,27 @@ def verdict_line(report: Report) -> str:
     if not (fused and fused.difference):
         return "No verdict: no task was scored."
     best = report.rows[0]
-    opening = {
-        "gain": "the panel helps",
-        "loss": "the panel does worse than its best model",
-    }.get(report.verdict, report.verdict)
-    part = "" if fused.tasks == len(report.tasks) else f" on {fused.tasks:,} of {len(report.tasks):,} tasks"
-    cost = f", at {fused.cost_usd / best.cost_usd:.1f} times the cost" if fused.cost_usd and best.cost_usd else ""
-    rest = report.without_failures
-    doubt = " Failed calls may explain this." if rest and verdict_of(rest) != report.verdict else ""
-    return (
-        f"Verdict{part}: {opening}. Fused scored {fused.accuracy:.1%} and {best.name} alone {best.accuracy:.1%}: "
-        f"{_in_points(fused.difference)}{cost}.{doubt}"
-    )
+    line = "Verdict"
+    if fused.tasks != len(report.tasks):
+        line += f" on {fused.tasks:,} of {len(report.tasks):,} tasks"
+    line += f": {_VERDICTS.get(report.verdict, report.verdict)}. "
+    line += f"Fused scored {fused.accuracy:.1%} and {best.name} alone {best.accuracy:.1%}: "
+    line += _in_points(fused.difference)
+    if fused.cost_usd and best.cost_usd:
+        line += f", at {fused.cost_usd / best.cost_usd:.1f} times the cost"
+    if report.without_failures and verdict_of(report.without_failures) != report.verdict:
+        line += ". Failed calls may explain this"
+    return f"{line}."
 
 
 def findings(report: Report) -> Iterator[str]:
     """What follows from the table, besides the verdict."""
     if not report.rows:
         return
-    won, lost = (len(report.swings(direction)) for direction in (1, -1))
+    won, lost = len(report.wins()), len(report.losses())
     yield f"Against {report.best}, fusion won {count(won, 'task')} and lost {lost:,}."
-    if (own := report.row("self")) and report.fused_against_self:
-        yield f"Against {own.name.removesuffix(', fused')}, the mixed panel is {_in_points(report.fused_against_self)}."
+    if report.fused_against_self:
+        yield f"Against {report.baseline_panel()}, the mixed panel is {_in_points(report.fused_against_self)}."
     cover = report.smallest_panel
     if not cover:
         yield "No panelist was right on any task. Check the tasks' answers in --json or --html."
@@ -124,6 +153,19 @@ def caveats(report: Report) -> Iterator[str]:
     fused = report.row("fused")
     if not (fused and fused.difference):
         return
+    yield from _answer_caveats(report)
+    yield from _task_notes(report)
+    kinds = {task.kind for task in report.tasks if task.answers}
+    if "verify" in kinds:
+        yield "On verify tasks the judge saw the results of the very command that scores it, and could repair its code."
+    if "rubric" in kinds:
+        yield "Rubric tasks count as the grader's score out of 10, which is a model's opinion."
+    if fused.difference.high - fused.difference.low > 2 * _FEW_TASKS and report.verdict == "no measurable gain":
+        yield f"With {count(fused.tasks, 'task')}, only a large difference could show. More tasks narrow the interval."
+    yield "The best model was picked on these same tasks, which flatters it and counts a little against fusion."
+
+
+def _answer_caveats(report: Report) -> Iterator[str]:
     if any(row.failed for row in report.rows):
         rest = report.without_failures
         without = f" On the tasks where none failed, fused is {_in_points(rest)}." if rest else ""
@@ -134,19 +176,14 @@ def caveats(report: Report) -> Iterator[str]:
         yield f"No final answer was marked, so the last line was compared: {unmarked}."
     if not_run := _tally(report, "not_run"):
         yield f'Gave no code that could be run, which counts as wrong: {not_run}. A task\'s "target" may help.'
+
+
+def _task_notes(report: Report) -> Iterator[str]:
     notes = Counter(note for task in report.tasks for note in task.notes)
     for note, tasks in notes.most_common(_NOTES_SHOWN):
         yield f"On {count(tasks, 'task')}: {note}"
     if len(notes) > _NOTES_SHOWN:
         yield f"--json lists {count(len(notes) - _NOTES_SHOWN, 'more note')} on single tasks."
-    kinds = {task.kind for task in report.tasks if task.answers}
-    if "verify" in kinds:
-        yield "On verify tasks the judge saw the results of the very command that scores it, and could repair its code."
-    if "rubric" in kinds:
-        yield "Rubric tasks count as the grader's score out of 10, which is a model's opinion."
-    if fused.difference.high - fused.difference.low > 2 * _FEW_TASKS and report.verdict == "no measurable gain":
-        yield f"With {count(fused.tasks, 'task')}, only a large difference could show. More tasks narrow the interval."
-    yield "The best model was picked on these same tasks, which flatters it and counts a little against fusion."
 
 
 def _tally(report: Report, field: str) -> str:

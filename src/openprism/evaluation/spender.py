@@ -13,8 +13,8 @@ from openprism.engine.plan import Plan
 from openprism.errors import UsageError
 from openprism.prism import Prism
 
-_HOPELESS = ("auth", "no_credit", "unknown_model")
-NOT_THE_MODEL = (*_HOPELESS, "rate_limited", "upstream", "cut")
+_PERMANENT = ("auth", "no_credit", "unknown_model")
+NOT_THE_MODEL = (*_PERMANENT, "rate_limited", "upstream", "cut")
 """Failures that say nothing of the model, so a later evaluation tries the call again."""
 _FAILURES_IN_A_ROW = 8
 _OUT_OF_MONEY = "The cost ceiling leaves too little for another task. Run the same command again to spend more."
@@ -25,6 +25,8 @@ class StoppedError(Exception):
 
 
 class Spender:
+    """Runs an evaluation's plans, and shares its cost ceiling among them."""
+
     def __init__(self, prism: Prism, ceiling: float | None) -> None:
         self._prism = prism
         self._left = ceiling
@@ -49,44 +51,52 @@ class Spender:
         """Lower ranks get money first, so that it finishes tasks before it starts more."""
         if self.stopped:
             raise StoppedError
-        wanted = 0.0 if self._left is None else _worst_case(plan)
-        granted = await self._reserve(rank, wanted)
-        starved = False
+        wanted = granted = 0.0
+        ceiling = None
+        if self._left is not None:
+            wanted = _worst_case(plan)
+            ceiling = granted = await self._reserve(rank, wanted)
+        underfunded = False
 
         def listen(event: Event) -> None:
-            nonlocal starved
+            nonlocal underfunded
             if isinstance(event, SeatFinished):
                 # An answer that the ceiling cut short would be held against its model.
                 if granted < wanted and (event.reply.truncated or event.reply.reason == "cut"):
-                    starved = True
+                    underfunded = True
                     return
                 self._watch(event.reply, retry)
-            if not starved or (isinstance(event, SeatFinished) and event.seat is not None):
+            if not underfunded or (isinstance(event, SeatFinished) and event.seat is not None):
                 listener(event)
 
         spent = 0.0
         try:
             if self.stopped:
                 raise StoppedError
-            run = await self._prism.run(replace(plan, max_cost=None if self._left is None else granted), listen)
-            unmetered = any(reply.unmetered for reply in run.paid())
-            self.known_usd += run.known_cost_usd or 0
-            self._unmetered |= unmetered
-            spent = max(granted * unmetered, run.known_cost_usd or 0)
+            run = await self._prism.run(replace(plan, max_cost=ceiling), listen)
+            spent = self._charge(run, granted)
         except UsageError as error:
             self.stop(_OUT_OF_MONEY if granted < wanted else str(error))
             raise StoppedError from None
         finally:
             await self._release(granted - spent)
-        if starved:
+        if underfunded:
             self.stop(_OUT_OF_MONEY)
             raise StoppedError
         return run
 
+    def _charge(self, run: Run, granted: float) -> float:
+        """What the run takes from the ceiling: all that it was granted, if some of its cost is unknown."""
+        known = run.known_cost_usd or 0
+        self.known_usd += known
+        if not any(reply.unmetered for reply in run.paid()):
+            return known
+        self._unmetered = True
+        return max(granted, known)
+
     async def _reserve(self, rank: int, wanted: float) -> float:
         """`wanted`, or all that is left once no other run can give any back."""
-        if self._left is None:
-            return wanted
+        assert self._left is not None
         async with self._changed:
             self._waiting.append(rank)
             await self._changed.wait_for(
@@ -108,12 +118,13 @@ class Spender:
 
     def _watch(self, reply: Reply, retry: bool) -> None:
         """A call that failed before does not count again, or a few bad tasks would block the rest for ever."""
-        self.failed_calls += not reply.ok
+        if not reply.ok:
+            self.failed_calls += 1
         if reply.reason not in NOT_THE_MODEL:
             self._streaks[reply.model] = 0
         elif not retry and reply.reason != "cut":
             self._streaks[reply.model] += 1
-        if reply.reason in _HOPELESS or self._streaks[reply.model] >= _FAILURES_IN_A_ROW:
+        if reply.reason in _PERMANENT or self._streaks[reply.model] >= _FAILURES_IN_A_ROW:
             self.stop(f"A model cannot be reached. {failure_line(reply)} Then run the same command to resume.")
 
 

@@ -27,8 +27,10 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?: ?\D+)?")
 _Pairs = Iterable[tuple[str, object]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """One question of a task file, and what its answers are scored by."""
+
     id: str
     line: int
     prompt: str
@@ -49,32 +51,34 @@ class _ShapeError(Exception):
 def read_tasks(path: Path, redactor: Redactor) -> tuple[list[Task], list[str]]:
     """The tasks, and notes on what in the file was passed over."""
     if path.is_file() and path.stat().st_size > _LARGEST_FILE:
-        raise UsageError(f"{path} is larger than {_LARGEST_FILE >> 20} MB. Split it.")
+        raise UsageError(f"{path} is larger than {_LARGEST_FILE >> 20} MB.", hint="Split it.")
     text = read_text(path)
     reader = _Reader(redactor)
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] in "{["
+    rows = reader.json_rows if is_json else reader.csv_rows
     try:
-        for pairs in reader.json_rows(text) if is_json else reader.csv_rows(text):
+        for pairs in rows(text):
             reader.add(pairs)
     except _ShapeError as error:
         raise UsageError(f"{path}, line {reader.line}: {error}") from None
     tasks = list(reader.tasks.values())
     if not tasks:
-        raise UsageError(f"{path} holds no tasks. {_SHAPE}")
-    notes = [f"These fields of {path.name} are not used: {', '.join(reader.unused)}."] if reader.unused else []
+        raise UsageError(f"{path} holds no tasks.", hint=_SHAPE)
+    notes = []
+    if reader.unused:
+        notes.append(f"These fields of {path.name} are not used: {', '.join(reader.unused)}.")
     if repeats := len(tasks) - len({(task.prompt, task.expected, task.dir, task.files) for task in tasks}):
         notes.append(f"Repeated tasks: {repeats:,}. Each is asked again, which makes the intervals too narrow.")
     return tasks, notes + _version_notes(tasks)
 
 
 def _version_notes(tasks: list[Task]) -> list[str]:
-    doubtful = [
-        f"{gold} (line {task.line})"
-        for task in tasks
-        if task.kind == "gold" and not task.gold_is_number
-        for gold in task.expected
-        if is_doubtful_version(gold, task.prompt)
-    ]
+    doubtful = []
+    for task in tasks:
+        if task.kind == "gold" and not task.gold_is_number:
+            doubtful += [
+                f"{gold} (line {task.line})" for gold in task.expected if is_doubtful_version(gold, task.prompt)
+            ]
     if not doubtful:
         return []
     more = f" and {len(doubtful) - 5:,} more" if len(doubtful) > 5 else ""
@@ -124,10 +128,7 @@ class _Reader:
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise _ShapeError(f"more cells than the header has. Put quotes around text with {delimiter!r}.")
                 if any(cell.strip() for cell in cells) and list(map(_name, cells)) != header:
-                    yield [
-                        (name, _without_decimal_comma(cell.strip()) if (name, delimiter) == ("gold", ";") else cell)
-                        for name, cell in zip(header, cells, strict=False)
-                    ]
+                    yield _named_cells(header, cells, delimiter)
                 self.line = start + rows.line_num + 1
         except csv.Error as error:
             raise _ShapeError(f"not valid CSV ({error}). Close each quoted cell, and double its quotes.") from None
@@ -147,12 +148,7 @@ class _Reader:
         one = {name: "\n".join(texts) for name, texts in fields.items() if texts}
         if any("\0" in text for text in one.values()):
             raise _ShapeError("this task holds a NUL character. Remove it, and save the file as UTF-8 text.")
-        kinds = [kind for kind in _KINDS if kind in one]
-        if "prompt" not in one or len(kinds) != 1:
-            others = f" Fields that are not used: {', '.join(self.unused)}." if self.unused else ""
-            has = 'no "prompt"' if "prompt" not in one else " and ".join(kinds) or "nothing to score it by"
-            raise _ShapeError(f"this task has {has}. {_SHAPE}{others}")
-        kind = kinds[0]
+        kind = self._kind_of(one)
         if kind != "verify" and ("target" in one or "dir" in one):
             raise _ShapeError('"target" and "dir" belong to a "verify" task. To attach files, list them in "files".')
         task_id = one.get("id", f"line {self.line}")
@@ -161,8 +157,29 @@ class _Reader:
         expected = fields[kind] if kind == "gold" else (one[kind],)
         files = tuple(filter(None, map(str.strip, one.get("files", "").split("\n"))))
         self.tasks[task_id] = Task(
-            task_id, self.line, one["prompt"], kind, expected, one.get("target"), one.get("dir"), files, is_number
+            id=task_id,
+            line=self.line,
+            prompt=one["prompt"],
+            kind=kind,
+            expected=expected,
+            target=one.get("target"),
+            dir=one.get("dir"),
+            files=files,
+            gold_is_number=is_number,
         )
+
+    def _kind_of(self, fields: dict[str, str]) -> Kind:
+        kinds = [kind for kind in _KINDS if kind in fields]
+        if "prompt" not in fields:
+            has = 'no "prompt"'
+        elif len(kinds) != 1:
+            has = " and ".join(kinds) or "nothing to score it by"
+        else:
+            return kinds[0]
+        message = f"this task has {has}. {_SHAPE}"
+        if self.unused:
+            message += f" Fields that are not used: {', '.join(self.unused)}."
+        raise _ShapeError(message)
 
 
 def _name(key: str) -> str:
@@ -177,6 +194,14 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
             if "prompt" in names and any(kind in names for kind in _KINDS):
                 return number, delimiter, names
     raise _ShapeError(f"expected a JSON object, or a CSV header such as prompt,gold. {_SHAPE}")
+
+
+def _named_cells(header: list[str], cells: list[str], delimiter: str) -> _Pairs:
+    for name, cell in zip(header, cells, strict=False):
+        if name == "gold" and delimiter == ";":
+            yield name, _without_decimal_comma(cell.strip())
+        else:
+            yield name, cell
 
 
 def _without_decimal_comma(gold: str) -> list[str]:
@@ -196,11 +221,15 @@ def _texts(name: str, value: object) -> list[str]:
     """A field's texts. It has none if it is null or blank."""
     if isinstance(value, list) and name in ("gold", "rubric", "files"):
         if not all(isinstance(item, str) for item in value):
-            hint = ' Any one of them counts as right; write an answer that is a list as "2, 3, 5".' * (name == "gold")
-            raise _ShapeError(f'a list in "{name}" must hold only quoted text.{hint}')
+            message = f'a list in "{name}" must hold only quoted text.'
+            if name == "gold":
+                message += ' Any one of them counts as right; write an answer that is a list as "2, 3, 5".'
+            raise _ShapeError(message)
         return [item.strip() for item in value if item.strip()]
     if isinstance(value, Decimal | bool) and name in ("gold", "id"):
         return [str(value).lower()]
-    if value is None or isinstance(value, str):
-        return [value.strip()] if value and value.strip() else []
+    if value is None:
+        return []
+    if isinstance(value, str):
+        return [value.strip()] if value.strip() else []
     raise _ShapeError(f'"{name}" must be text. Put it in double quotes.')

@@ -60,13 +60,18 @@ def _configuration(config: Config) -> list[Finding]:
     read = ", ".join(map(str, config.files)) or "no files yet"
     findings = [Finding("home", "ok", f"{config.home}; read: {read}")]
     for name in Settings.model_fields:
-        if (variable := f"{PREFIX}{name}".upper()) in config.origins:
-            value = config.env[variable]
-            shown = "(set)" if name == "token" or "@" in value.partition("://")[2] else value
+        variable = f"{PREFIX}{name}".upper()
+        if variable in config.origins:
+            shown = config.env[variable]
+            has_login = "@" in shown.partition("://")[2]
+            if name == "token" or has_login:
+                shown = "(set)"
             findings.append(Finding("setting", "ok", f"{variable}={shown}, from {config.origins[variable]}"))
-    broken = config.yaml.broken if config.yaml else []
-    findings += [failure("file", error) for error in (config.yaml.errors if config.yaml else ())]
-    return findings + [Finding("file", "warn", warning) for warning in config.warnings if warning not in broken]
+    warnings = list(config.warnings)
+    if config.yaml:
+        findings += [failure("file", error) for error in config.yaml.errors]
+        warnings = [warning for warning in warnings if warning not in config.yaml.broken]
+    return findings + [Finding("file", "warn", warning) for warning in warnings]
 
 
 class _Doctor:
@@ -86,11 +91,12 @@ class _Doctor:
         preset = self._prism.presets.resolve(request, [Message("user", "Compare and explain in detail.")])
         panel: list[Seat] = []
         # Each named seat is looked up alone, so that one bad ref does not hide another.
-        for part in [replace(preset, panel=(spec,)) for spec in preset.panel] or [preset]:
+        parts = [(f"panelist {spec.ref}", replace(preset, panel=(spec,))) for spec in preset.panel]
+        for check, part in parts or [("panel", preset)]:
             try:
                 panel += await seats.panel(part)
             except OpenPrismError as error:
-                findings.append(failure(f"panelist {part.panel[0].ref}" if part.panel else "panel", error))
+                findings.append(failure(check, error))
         checked = await asyncio.gather(*(self._seat("panelist", seat) for seat in panel))
         findings += checked
         if panel:
@@ -139,8 +145,9 @@ class _Doctor:
         if not self._prism.config.settings.sandbox:
             return [Finding("sandbox", "warn", "OPENPRISM_SANDBOX=0, so --verify runs models' code unconfined.")]
         problem = await sandbox_problem(self._prism.config)
-        # Only --verify needs it.
-        return [failure("sandbox", problem)._replace(status="warn") if problem else Finding("sandbox", "ok", "works")]
+        if problem:
+            return [failure("sandbox", problem)._replace(status="warn")]  # Only --verify needs it.
+        return [Finding("sandbox", "ok", "works")]
 
     async def hosts(self) -> list[Finding]:
         from openprism.setup.host_checks import host_findings
