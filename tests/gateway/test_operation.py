@@ -343,3 +343,9 @@ def test_auto_with_tools_passes_over_a_skill_that_has_no_judge(world, serve):
     gateway = serve()
     assert gateway.post(model="auto").json()["model"] == "openfusion/drafts"
     assert gateway.post(model="auto", tools=[{"function": {"name": "ls"}}]).json()["model"] == "openfusion/quick"
+
+
+def test_a_message_names_the_operators_variable_and_no_flag(world, serve):
+    world.set(max_cost=1)
+    message = serve().post().json()["error"]["message"]
+    assert message.startswith("OPENPRISM_MAX_COST 1 cannot be kept")

@@ -100,3 +100,13 @@ def test_odd_roots_on_the_newest_protocol(world, tmp_path):
 def test_any_root_is_an_absolute_path_or_passed_over(start, rest):
     folder = local_folder(start + rest)
     assert folder is None or folder.is_absolute()
+
+
+def test_a_message_names_an_argument_or_else_the_users_variable(world):
+    with Host(world) as host:
+        text, _ = host.call("research", question="Q", max_cost=1)
+        assert text.startswith("max_cost 1 cannot be kept")
+    world.set(backend="opencode", panel=None)
+    with Host(world) as host:
+        text, _ = host.call("research", question="Q")
+        assert "use OPENPRISM_BACKEND direct" in text

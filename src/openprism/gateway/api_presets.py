@@ -1,4 +1,4 @@
-"""Presets that callers make. They hold seats only, and are kept as JSON, in which `${VAR}` is just text."""
+"""Presets that callers post. They hold seats only, and are kept as JSON, in which `${VAR}` is just text."""
 
 import json
 from pathlib import Path
@@ -38,7 +38,7 @@ class ApiPreset(RequestModel):
     @classmethod
     def _seats_only(cls, data: Any) -> Any:
         if isinstance(data, dict) and (data.get("web_search") or data.get("mcp_knowledge")):
-            raise ValueError("a preset made over HTTP holds seats only; put web_search and mcp_knowledge in a file")
+            raise ValueError("an API preset holds seats only; put web_search and mcp_knowledge in a file")
         return data
 
     @model_validator(mode="after")
@@ -70,7 +70,7 @@ class ApiPresets:
 
     def add(self, entry: ApiPreset) -> None:
         if len(self.presets) >= MOST_PRESETS:
-            raise HttpError(409, "too_many_presets", f"{MOST_PRESETS} presets were made over HTTP. Delete one first.")
+            raise HttpError(409, "too_many_presets", f"There are already {MOST_PRESETS} API presets. Delete one first.")
         self._write(self._read() | {entry.name: entry})
         self.presets[entry.name] = entry.preset()
 

@@ -18,7 +18,7 @@ from openprism.gateway.shared_run import SharedRun
 from openprism.prism.live import LivePrism
 from openprism.prism.presets import AUTO, DEFAULT
 
-_API_PRESETS_BUCKET = "presets made over HTTP"
+_API_PRESETS_BUCKET = "API presets"
 
 
 class RunKey(NamedTuple):
@@ -67,7 +67,7 @@ class Snapshot:
     def warnings(self) -> Iterator[str]:
         yield from self.config.warnings
         for name in self.api_presets.presets.keys() & self.own.keys():
-            yield f'The preset "{name}" that was made over HTTP is hidden by the one of that name in your files.'
+            yield f'The API preset "{name}" is hidden by the one of that name in your files.'
         for name in self._rates.keys() - self.presets.keys() - {AUTO, DEFAULT, "quick"}:
             yield f'rate_limit.presets names "{name}", which is not a preset. Check its spelling.'
 

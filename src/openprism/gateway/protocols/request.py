@@ -29,7 +29,7 @@ class CompletionRequest(OpenFusionFields):
 
     def client_tools(self) -> tuple[tuple[ToolSpec, ...], str | None]:
         """The caller's functions, and its choice among them."""
-        raise NotImplementedError
+        return (), None
 
     def params(self) -> Params:
         return self.params_with(self.temperature, self.max_tokens)
