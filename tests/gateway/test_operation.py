@@ -348,4 +348,4 @@ def test_auto_with_tools_passes_over_a_skill_that_has_no_judge(world, serve):
 def test_a_message_names_the_operators_variable_and_no_flag(world, serve):
     world.set(max_cost=1)
     message = serve().post().json()["error"]["message"]
-    assert message.startswith("OPENPRISM_MAX_COST 1 cannot be kept")
+    assert message.startswith("OPENPRISM_MAX_COST=1 cannot be kept")

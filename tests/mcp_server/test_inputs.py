@@ -105,8 +105,8 @@ def test_any_root_is_an_absolute_path_or_passed_over(start, rest):
 def test_a_message_names_an_argument_or_else_the_users_variable(world):
     with Host(world) as host:
         text, _ = host.call("research", question="Q", max_cost=1)
-        assert text.startswith("max_cost 1 cannot be kept")
+        assert text.startswith("max_cost=1 cannot be kept")
     world.set(backend="opencode", panel=None)
     with Host(world) as host:
         text, _ = host.call("research", question="Q")
-        assert "use OPENPRISM_BACKEND direct" in text
+        assert "use OPENPRISM_BACKEND=direct" in text

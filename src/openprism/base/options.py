@@ -13,6 +13,12 @@ def option(name: str) -> str:
     return _SPELLING.get()(name)
 
 
+def option_set_to(name: str, value: str) -> str:
+    spelt = option(name)
+    is_flag = spelt.startswith("-")
+    return f"{spelt} {value}" if is_flag else f"{spelt}={value}"
+
+
 @contextmanager
 def options_spelt(spelling: Spelling) -> Iterator[None]:
     """Holds for this task, and for the tasks and threads that it starts."""

@@ -27,7 +27,9 @@ COMMANDS = {
     "eval": "eval",
     "serve": "serve",
 }
-_ROOT_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+_HELP_OPTIONS = ("--help", "-h")
+_COMPLETION_OPTIONS = ("--install-completion", "--show-completion")
+_ROOT_OPTIONS = ("--version", *_HELP_OPTIONS, *_COMPLETION_OPTIONS)
 _HELP = """Ask a panel of models from different makers, and have a blind judge reconcile their answers.
 
 \b
@@ -69,15 +71,29 @@ def _as_flag(name: str) -> str:
     return "-f" if name == "files" else "--" + name.replace("_", "-")
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    """A question alone stands for `ask`, and `--list` for `models`."""
+    if "--list" in arguments[:3] and "--" not in arguments:
+        return ["models", *(argument for argument in arguments if argument != "--list")]
+    if not arguments and sys.stdin.isatty():
+        return ["--help"]
+    if arguments and arguments[0] in _ROOT_OPTIONS:
+        return arguments
+    return ["ask", *arguments]
+
+
+def _commands_to_import(first_word: str) -> list[str]:
+    if first_word in _HELP_OPTIONS or "_OPENPRISM_COMPLETE" in os.environ:
+        return list(COMMANDS)
+    if first_word in _COMPLETION_OPTIONS:
+        return ["ask"]
+    return [name for name in COMMANDS if name == first_word]
+
+
 def dispatch(arguments: list[str]) -> None:
     named = bool(arguments) and arguments[0] in COMMANDS
-    if "--list" in arguments[:3] and not named and "--" not in arguments:
-        arguments = ["models", *(argument for argument in arguments if argument != "--list")]
-    elif not arguments and sys.stdin.isatty():
-        arguments = ["--help"]
-    elif not named and not (arguments and arguments[0] in _ROOT_OPTIONS):
-        arguments = ["ask", *arguments]
-
+    if not named:
+        arguments = _with_command(arguments)
     if "_OPENPRISM_COMPLETE" in os.environ:
         _complete_as_ask()
     app = typer.Typer(
@@ -87,10 +103,8 @@ def dispatch(arguments: list[str]) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "obj": {"named": named}},
     )
     app.callback()(_root)
-    listing = arguments[0] in ("--help", "-h") or "_OPENPRISM_COMPLETE" in os.environ
-    for name, module in COMMANDS.items():
-        if listing or name == arguments[0] or (name == "ask" and arguments[0] in _ROOT_OPTIONS[3:]):
-            app.command(name)(getattr(import_module(f"openprism.cli.{module}"), name))
+    for name in _commands_to_import(arguments[0]):
+        app.command(name)(getattr(import_module(f"openprism.cli.{COMMANDS[name]}"), name))
     try:
         with options_spelt(_as_flag):
             app(arguments, prog_name="openprism", windows_expand_args=False)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from openprism.base.options import option
+from openprism.base.options import option, option_set_to
 from openprism.core.backend import CallError, Model, Seat
 from openprism.core.families import distinct
 from openprism.core.messages import Message
@@ -113,7 +113,7 @@ def share_out(plan: Plan, conversation: Sequence[Message]) -> tuple[int, list[Bu
 
 
 def _check_ceiling(plan: Plan, ceiling: float, least: float) -> None:
-    named = f"{option('max_cost')} {ceiling:g}"
+    named = option_set_to("max_cost", f"{ceiling:g}")
     if unpriced := _unpriced(plan):
         raise UsageError(
             f"{named} cannot be kept: no price is known for {', '.join(unpriced)}.",

@@ -73,7 +73,9 @@ def identity(seat: Seat | None) -> object:
     return seat and (seat.model.ref, seat.params)
 
 
-class Caller:
+class JournaledCalls:
+    """Makes each call once: one that the journal holds is read back instead."""
+
     def __init__(self, journal: Journal, spender: Spender, redactor: Redactor) -> None:
         self._redactor = redactor
         self._journal = journal

@@ -9,7 +9,7 @@ from pathlib import Path
 from openprism.config.config import Config
 from openprism.core.backend import Seat
 from openprism.errors import OpenPrismError
-from openprism.evaluation.calls import Caller, Job
+from openprism.evaluation.calls import Job, JournaledCalls
 from openprism.evaluation.forecast import Forecast, Outlook
 from openprism.evaluation.grader import Grader, seat_grader
 from openprism.evaluation.jobs import prepare, self_ensemble
@@ -44,7 +44,7 @@ class Evaluation:
     ceiling: float | None
     notes: tuple[str, ...]
     _journal: Journal
-    _caller: Caller
+    _caller: JournaledCalls
     _spender: Spender
 
     @property
@@ -131,7 +131,7 @@ async def open_evaluation(prism: Prism, options: Options, *, dry_run: bool = Fal
         notes.append("OPENPRISM_HISTORY is off, so no answer is saved and this evaluation cannot be resumed.")
     with closing(Journal(_journal_path(config, options, dry_run), hidden=options.fresh)) as journal:
         spender = Spender(prism, ceiling)
-        caller = Caller(journal, spender, prism.redactor)
+        caller = JournaledCalls(journal, spender, prism.redactor)
         grader = None
         if any(job.task.kind == "rubric" for job in jobs):
             grader, doubts = await seat_grader(prism, options, jobs[0].plan, caller)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from openprism.core.backend import Seat
 from openprism.engine.budget import estimate
 from openprism.engine.plan import Plan
-from openprism.evaluation.calls import Caller, Job, panel_alone
+from openprism.evaluation.calls import Job, JournaledCalls, panel_alone
 from openprism.evaluation.grader import Grader
 from openprism.evaluation.jobs import self_ensemble
 
@@ -45,7 +45,7 @@ def _total(purchases: Sequence[_Purchase]) -> _Purchase:
 class Forecast:
     """Works out an `Outlook` from the jobs and the answers already saved."""
 
-    def __init__(self, caller: Caller, grader: Grader | None, ceiling: float | None) -> None:
+    def __init__(self, caller: JournaledCalls, grader: Grader | None, ceiling: float | None) -> None:
         self._caller = caller
         self._grader = grader
         self._ceiling = ceiling

@@ -17,7 +17,7 @@ from openprism.core.wording import failure_line
 from openprism.engine.judge.analysis import load
 from openprism.engine.plan import Plan
 from openprism.engine.prompts import fence, new_marker
-from openprism.evaluation.calls import Caller, Job, identity
+from openprism.evaluation.calls import Job, JournaledCalls, identity
 from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.prism import Prism
@@ -40,7 +40,7 @@ class Grade(NamedTuple):
 class Grader:
     """The seat that scores rubric tasks."""
 
-    def __init__(self, plan: Plan, caller: Caller) -> None:
+    def __init__(self, plan: Plan, caller: JournaledCalls) -> None:
         self.seat = plan.panel[0]
         self._plan = replace(plan, strict=False, max_cost=None)
         self._caller = caller
@@ -100,7 +100,7 @@ def _last_object(text: str) -> dict[str, Any] | None:
     return load(text[start:end])
 
 
-async def seat_grader(prism: Prism, options: Options, like: Plan, caller: Caller) -> tuple[Grader, list[str]]:
+async def seat_grader(prism: Prism, options: Options, like: Plan, caller: JournaledCalls) -> tuple[Grader, list[str]]:
     """The grader, and what the reader should know about its independence."""
     assert like.judge
     seats = (*like.panel, like.judge)

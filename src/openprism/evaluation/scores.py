@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from openprism.core.results import Check, Reply
 from openprism.core.wording import failure_line
 from openprism.evaluation.answers import final_answer
-from openprism.evaluation.calls import Caller, Job
+from openprism.evaluation.calls import Job, JournaledCalls
 from openprism.evaluation.grader import Grade, Grader
 from openprism.evaluation.matcher import matches
 from openprism.evaluation.spender import NOT_THE_MODEL
@@ -52,7 +52,7 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
     return None if None in known else round(sum(filter(None, known)), 10)
 
 
-async def attempt(job: Job, caller: Caller, grader: Grader | None) -> Attempt:
+async def attempt(job: Job, caller: JournaledCalls, grader: Grader | None) -> Attempt:
     panel, fused, check = await caller.fuse(job)
     if all(reply.reason in NOT_THE_MODEL for reply in panel):
         raise UnscorableError(f"No panelist could be reached. {failure_line(panel[0])}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from openprism.backends.direct.backend import DirectBackend
 from openprism.base.http import Http
-from openprism.base.options import option
+from openprism.base.options import option_set_to
 from openprism.base.redaction import Redactor
 from openprism.config.backends import BACKENDS, panel_backends
 from openprism.config.config import Config
@@ -73,7 +73,7 @@ class Backends:
         """The ways to start, with any models that a backend would offer by name."""
         for backend in (*choice.passed_over, choice.backend):
             if refs := [model.ref for model in await backend.models()][:3]:
-                named = f"{option('backend')} {backend.name} {option('panel')} {','.join(refs)}"
+                named = f"{option_set_to('backend', backend.name)} {option_set_to('panel', ','.join(refs))}"
                 more = f"{backend.name}'s free hosted models get your prompt only if you name them: {named}"
                 return nothing_configured(self._config, more)
         return nothing_configured(self._config)

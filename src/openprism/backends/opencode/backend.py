@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from openprism.backends.unapplied import unapplied
 from openprism.base.http import Http
-from openprism.base.options import option
+from openprism.base.options import option, option_set_to
 from openprism.base.process import find_program
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
@@ -59,7 +59,8 @@ class OpencodeBackend(Backend):
                 if not (program := find_program("opencode", self._config.real_env)):
                     raise NotInstalledError(
                         "opencode is not installed: it was not found on PATH or in the usual folders.",
-                        hint=f"Install it, set OPENPRISM_OPENCODE_URL to a server, or use {option('backend')} direct.",
+                        hint="Install it, set OPENPRISM_OPENCODE_URL to a server, "
+                        f"or use {option_set_to('backend', 'direct')}.",
                     )
             from openprism.backends.opencode.host import Host
 
@@ -112,7 +113,7 @@ class OpencodeBackend(Backend):
         raise UsageError(
             f'"{ref}" names the provider "{provider}", which is not signed in to opencode '
             f"(signed in: {', '.join(providers) or 'none'}).{suggestion}",
-            hint=f"Run `opencode auth login`, or use {option('backend')} direct.",
+            hint=f"Run `opencode auth login`, or use {option_set_to('backend', 'direct')}.",
         )
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:

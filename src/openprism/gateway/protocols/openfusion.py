@@ -134,29 +134,28 @@ def _analysis(analysis: Analysis) -> Json:
 
 def _codex(run: Run) -> Json:
     """The answer's fenced code as files, apart from its prose."""
-    from markdown_it import MarkdownIt
+    from openprism.verify.edits.fences import fenced_blocks
 
-    prose = re.split(r"\r\n?|\n", run.answer)
+    lines = re.split(r"\r\n?|\n", run.answer.rstrip("\r\n"))
+    prose = dict(enumerate(lines))
     files, tests = [], []
     taken: Counter[str] = Counter()
-    for token in MarkdownIt().disable("inline").parse(run.answer):
-        if token.type != "fence" or not token.map:
-            continue
-        start, end = token.map
-        prose[start:end] = [""] * (end - start)
+    for block in fenced_blocks(lines):
+        prose.update(dict.fromkeys(block.span, ""))
+        content = "".join(f"{line}\n" for line in block.lines)
         # Only these characters, because clients write `path` to disk.
-        language = re.split(r"[^a-z0-9+#]", token.info.strip().lower())[0]
-        suffix = "_test" if _TEST.search(token.content) else ""
+        language = re.split(r"[^a-z0-9+#]", block.language)[0]
+        suffix = "_test" if _TEST.search(content) else ""
         ending = f"{suffix}.{_EXTENSIONS.get(language, language)}"
         taken[ending] += 1
         number = taken[ending] if taken[ending] > 1 else ""
-        files.append({"path": f"main{number}{ending}", "content": token.content, "language": language})
+        files.append({"path": f"main{number}{ending}", "content": content, "language": language})
         if suffix:
-            tests.append(token.content)
+            tests.append(content)
     codex: Json = {
         "language": next((file["language"] for file in files if file["language"]), ""),
         "files": files,
-        "explanation": re.sub(r"\n{3,}", "\n\n", "\n".join(prose)).strip(),
+        "explanation": re.sub(r"\n{3,}", "\n\n", "\n".join(prose.values())).strip(),
         "analysis": {"panel_count": sum(reply.ok for reply in run.panel)},
     }
     if tests:

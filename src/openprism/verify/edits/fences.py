@@ -49,15 +49,19 @@ def read_block(lines: list[str], start: int, fence: Fence, *, document: bool) ->
     return Block(language=fence.language, lines=body, span=range(start, end + 1), problem=problem)
 
 
-def code_blocks(text: str) -> Iterator[str]:
-    lines, at = text.split("\n"), 0
+def fenced_blocks(lines: list[str]) -> Iterator[Block]:
+    at = 0
     while at < len(lines):
         if fence := fence_on(lines[at]):
             block = read_block(lines, at, fence, document=fence.language in ("md", "markdown"))
-            yield "\n".join(block.lines)
+            yield block
             at = block.span.stop
         else:
             at += 1
+
+
+def code_blocks(text: str) -> Iterator[str]:
+    return ("\n".join(block.lines) for block in fenced_blocks(text.split("\n")))
 
 
 def _end(lines: list[str], start: int, fence: Fence, document: bool) -> tuple[int, str | None]:
