@@ -37,7 +37,7 @@ def test_a_dry_run_shows_the_outlook_and_calls_no_model(priced):
     priced.write({"big.txt": "word " * 8000})
     done = priced.cli("Q", "-f", "big.txt", "--dry-run")
     assert "judge: hub/gpt-6 (openai, $5 in, $20 out per 1M)" in done.stdout
-    assert "Families: glm, kimi, qwen. Best grade within reach: full." in done.stdout
+    assert "Families: glm, kimi, qwen. Best possible grade: full." in done.stdout
     outlook = priced.json("Q", "-f", "big.txt", "--dry-run")
     assert 10_000 < outlook["input_tokens"] < 11_000
     assert 0.2 < outlook["low_usd"] < 0.3 < 1.4 < outlook["high_usd"] < 2

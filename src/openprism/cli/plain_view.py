@@ -10,6 +10,8 @@ from openprism.report.summary import attached_line, footer, grade_line, last_fai
 
 
 class PlainView:
+    """A listener that prints each event as it comes. The live view overrides where the text goes."""
+
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self._panel: list[str] = []
@@ -21,26 +23,17 @@ class PlainView:
             case events.SeatText():
                 pass
             case events.AnswerText(text):
-                if not self.as_json:
-                    self._answering = True
-                    self.answer(text)
-            case events.Started(run):
-                self._panel = [reply.model for reply in run.panel]
-                self.begin(event)
-                if attached := attached_line(run.attached):
-                    self.line(attached)
-                for note in run.notes:
-                    self.line(f"Note: {note}", "yellow")
+                self._stream(text)
+            case events.Started():
+                self._start(event)
             case events.JudgeStarted():
-                if self._answering:
-                    self._end_answer()
-                    self.line("That answer broke off. Starting again.", "yellow")
+                self._drop_broken_answer()
             case events.Finished(run):
                 self._finish(run)
-            case events.Noted() | events.AnalysisPoint() | events.SeatChecked():
-                self._tell(
-                    progress_line(event, self._panel) or "", "yellow" if isinstance(event, events.Noted) else "dim"
-                )
+            case events.Noted():
+                self._tell(progress_line(event, self._panel) or "", "yellow")
+            case events.AnalysisPoint() | events.SeatChecked():
+                self._tell(progress_line(event, self._panel) or "", "dim")
             case _:
                 if not self._answering and (line := progress_line(event, self._panel)):
                     self.progress(line)
@@ -59,6 +52,25 @@ class PlainView:
 
     def close_answer(self) -> None:
         show("")
+
+    def _start(self, started: events.Started) -> None:
+        run = started.run
+        self._panel = [reply.model for reply in run.panel]
+        self.begin(started)
+        if attached := attached_line(run.attached):
+            self.line(attached)
+        for note in run.notes:
+            self.line(f"Note: {note}", "yellow")
+
+    def _stream(self, text: str) -> None:
+        if not self.as_json:
+            self._answering = True
+            self.answer(text)
+
+    def _drop_broken_answer(self) -> None:
+        if self._answering:
+            self._end_answer()
+            self.line("That answer broke off. Starting again.", "yellow")
 
     def _tell(self, text: str, style: str) -> None:
         """Both streams may share a screen or a file, so nothing is said in the middle of the answer."""

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A task, with the plan that asks it."""
+
     task: Task
     plan: Plan
     inputs: str
@@ -35,6 +37,8 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Fused:
+    """What the judge made of one panel's answers."""
+
     answer: str | None
     """None if no judge finished."""
     judges: tuple[Reply, ...]

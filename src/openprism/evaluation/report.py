@@ -274,7 +274,13 @@ def _top(answers: Mapping[str, Scored], names: Sequence[str]) -> Scored:
     """What a judge that always picks the best answer, at once and for nothing, would give."""
     panel = [answers[name] for name in names]
     cost = total_cost(one.cost_usd for one in panel)
-    return Scored(max(one.score for one in panel), "", "", cost, max(one.seconds for one in panel))
+    return Scored(
+        score=max(one.score for one in panel),
+        basis="",
+        text="",
+        cost_usd=cost,
+        seconds=max(one.seconds for one in panel),
+    )
 
 
 def _difference(tasks: Sequence[Mapping[str, Scored]], ours: str, theirs: str) -> Difference | None:

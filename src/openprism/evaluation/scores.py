@@ -14,7 +14,7 @@ from openprism.evaluation.spender import NOT_THE_MODEL
 from openprism.evaluation.tasks import Task
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Scored:
     """One answer to one task."""
 
@@ -67,7 +67,17 @@ async def attempt(job: Job, caller: JournaledCalls, grader: Grader | None) -> At
         failures = tuple(failure_line(reply) for reply in own if not reply.ok)
         truncated = any(reply.truncated for reply in own)
         not_run = bool(check and not check.files)
-        return Scored(value, basis, answer or "", cost, round(seconds, 3), failures, truncated, not marked, not_run)
+        return Scored(
+            score=value,
+            basis=basis,
+            text=answer or "",
+            cost_usd=cost,
+            seconds=round(seconds, 3),
+            failures=failures,
+            truncated=truncated,
+            unmarked=not marked,
+            not_run=not_run,
+        )
 
     alone = tuple(
         score(answer, reply.check, [reply], [reply], reply.seconds or 0)

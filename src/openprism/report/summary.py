@@ -147,7 +147,7 @@ def plan_lines(plan: Plan) -> list[str]:
         )
     return [
         *(f"{role}: {seat.ref} ({seat.model.family}, {price_of(seat.model)})" for role, seat in plan.paid_seats()),
-        f"Families: {', '.join(outlook.families) or 'none'}. Best grade within reach: {outlook.best_grade}.",
+        f"Families: {', '.join(outlook.families) or 'none'}. Best possible grade: {outlook.best_grade}.",
         *filter(None, [attached_line(plan.attached)]),
         f"Input: about {outlook.input_tokens:,} tokens for each seat.",
         f"Cost: {cost}.",
