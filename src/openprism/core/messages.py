@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
+Effort = Literal["low", "medium", "high", "max"]
 LineRange = tuple[int, int | None]
 """The first line and the last, counted from 1. None is the end of the file."""
 
@@ -105,6 +106,8 @@ class Params:
     think_budget: int | None = None
     response_format: Mapping[str, Any] | None = None
     """In the Chat Completions shape."""
+    effort: Effort | None = None
+    """How hard to think. A backend takes the nearest level that the model has."""
 
     def over(self, base: "Params") -> "Params":
         """These parameters, with the gaps filled from `base`."""

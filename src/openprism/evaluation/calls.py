@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -74,7 +74,13 @@ def panel_alone(plan: Plan, seats: Sequence[Seat]) -> Plan:
 
 
 def identity(seat: Seat | None) -> object:
-    return seat and (seat.model.ref, seat.params)
+    """Part of the journal's keys. A parameter that is newer than the journal counts only when it is set."""
+    if seat is None:
+        return None
+    params = asdict(seat.params)
+    if seat.params.effort is None:
+        del params["effort"]
+    return seat.model.ref, params
 
 
 class JournaledCalls:
