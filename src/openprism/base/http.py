@@ -2,13 +2,15 @@
 
 import ipaddress
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
 
 import httpx
 
 from openprism._version import __version__
+from openprism.base.certificates import trusted_certificates
 from openprism.base.patches import ignore_cookies
+from openprism.base.proxies import SocksTransport, is_socks, proxy_for, with_certificates
 from openprism.errors import ConfigError
 
 # Deadlines belong to the caller: keep-alives defeat a read timeout, and a model may think in silence.
@@ -30,33 +32,44 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
+def proxy_unless_loopback(url: str) -> str | None:
+    return None if is_loopback(url) else proxy_for(parsed(url))
+
+
 class Http:
     """Makes HTTP clients on first use, and closes them together."""
 
     def __init__(self, *, long_lived: bool = False) -> None:
         """httpx's own pool starts sooner but collapses under load, so a long-lived process uses aiohttp's."""
         self._long_lived = long_lived
-        self._clients: dict[tuple[bool, bool], httpx.AsyncClient] = {}
+        self._proxies: dict[tuple[str, bytes], str | None] = {}
+        self._clients: dict[tuple[str | None, bool], httpx.AsyncClient] = {}
 
     def client(self, url: str) -> httpx.AsyncClient:
         """The client for this URL. Loopback never goes through a proxy, and plain HTTP loads no certificates."""
-        kind = is_loopback(url), url.startswith("https:")
+        origin = parsed(url).scheme, parsed(url).netloc
+        if origin not in self._proxies:
+            self._proxies[origin] = proxy_unless_loopback(url)
+        proxy = self._proxies[origin]
+        kind = proxy, url.startswith("https:") or (proxy or "").startswith("https:")
         if kind not in self._clients:
             self._clients[kind] = self._new_client(*kind)
         return self._clients[kind]
 
-    def _new_client(self, loopback: bool, secure: bool) -> httpx.AsyncClient:
-        client_class = httpx.AsyncClient
-        if self._long_lived:
-            from httpx_aiohttp import HttpxAiohttpClient
+    def _transport(self, proxy: str | None, certificates: ssl.SSLContext) -> httpx.AsyncBaseTransport:
+        if self._long_lived and not is_socks(proxy):  # aiohttp has no SOCKS.
+            from httpx_aiohttp.transport import AiohttpTransport
 
-            client_class = HttpxAiohttpClient
+            return AiohttpTransport(verify=certificates, proxy=with_certificates(proxy, certificates), limits=_LIMITS)
+        return plain_transport(certificates, proxy)
+
+    def _new_client(self, proxy: str | None, secure: bool) -> httpx.AsyncClient:
         try:
-            client = client_class(
-                verify=httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=not loopback,
+            certificates = trusted_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            client = httpx.AsyncClient(
+                transport=self._transport(proxy, certificates),
+                trust_env=False,
                 timeout=_TIMEOUT,
-                limits=_LIMITS,
                 headers={"user-agent": f"openprism/{__version__}"},
             )
         except (OSError, ValueError, ImportError) as error:
@@ -69,6 +82,12 @@ class Http:
     async def aclose(self) -> None:
         while self._clients:
             await self._clients.popitem()[1].aclose()
+
+
+def plain_transport(certificates: ssl.SSLContext, proxy: str | None) -> httpx.AsyncBaseTransport:
+    """httpx's own pool."""
+    transport = SocksTransport if is_socks(proxy) else httpx.AsyncHTTPTransport
+    return transport(verify=certificates, proxy=with_certificates(proxy, certificates), limits=_LIMITS)
 
 
 def never_sent(error: Exception) -> bool:
@@ -85,14 +104,16 @@ def never_sent(error: Exception) -> bool:
 class Capped(httpx.AsyncByteStream):
     """A response body that raises `httpx.ReadError` rather than grow without end."""
 
-    def __init__(self, response: httpx.Response, limit: int) -> None:
+    def __init__(self, response: httpx.Response, limit: int, on_bytes: Callable[[], None] = lambda: None) -> None:
         assert isinstance(response.stream, httpx.AsyncByteStream)
         self._stream = response.stream
         self._limit = limit
+        self._on_bytes = on_bytes
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
+            self._on_bytes()
             size += len(chunk)
             if size > self._limit:
                 raise httpx.ReadError(f"the reply passed {self._limit >> 20} MB")

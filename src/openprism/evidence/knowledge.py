@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from openprism.base.http import is_loopback
+from openprism.base.certificates import trusted_certificates
+from openprism.base.http import proxy_unless_loopback
 from openprism.base.patches import silence_mcp_client_logs
 from openprism.base.tasks import BackgroundTasks
 from openprism.core.presets import KnowledgeSpec
@@ -24,6 +25,7 @@ from openprism.errors import OpenPrismError
 from openprism.evidence.function_tool import off_loop, sendable
 
 if TYPE_CHECKING:
+    import httpx2
     from mcp import Client
 
 _START_SECONDS = 60.0
@@ -71,8 +73,18 @@ class _Connection:
         self._scope.deadline = anyio.current_time() + grace
 
 
-async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, str]) -> "Client":
+def _http_client(url: str) -> "httpx2.AsyncClient":
     import httpx2
+
+    return httpx2.AsyncClient(
+        verify=trusted_certificates(),
+        proxy=proxy_unless_loopback(url),
+        trust_env=False,
+        timeout=httpx2.Timeout(None, connect=15),
+    )
+
+
+async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, str]) -> "Client":
     from mcp import Client, StdioServerParameters
     from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, stdio_client
     from mcp.client.streamable_http import streamable_http_client
@@ -80,8 +92,7 @@ async def _open(stack: AsyncExitStack, spec: KnowledgeSpec, env: Mapping[str, st
     silence_mcp_client_logs()
     if spec.url:
         url = spec.url
-        timeout = httpx2.Timeout(None, connect=15)
-        http = await off_loop(lambda: httpx2.AsyncClient(trust_env=not is_loopback(url), timeout=timeout))
+        http = await off_loop(lambda: _http_client(url))
         transport = streamable_http_client(url, http_client=await stack.enter_async_context(http))
     else:
         harmless = {name: env[name] for name in (*DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR") if name in env}

@@ -9,11 +9,13 @@ from contextlib import aclosing
 from functools import cached_property
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from openprism._version import __version__
+from openprism.base.certificates import trusted_certificates
+from openprism.base.http import plain_transport
+from openprism.base.proxies import proxy_for
 from openprism.errors import ConfigError, OpenPrismError
 from openprism.evidence.function_tool import off_loop
 
@@ -64,25 +66,13 @@ async def _system_resolver(host: str) -> Sequence[str]:
     return [str(entry[4][0]) for entry in found]
 
 
-def _system_transport(certificates: ssl.SSLContext, proxy: str | None) -> httpx.AsyncBaseTransport:
-    return httpx.AsyncHTTPTransport(verify=certificates, proxy=proxy)
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
 class Guard:
     """Downloads a URL only if each step leads to a public address."""
 
     def __init__(
         self,
         resolver: Resolver = _system_resolver,
-        transports: Transports = _system_transport,
+        transports: Transports = plain_transport,
         seconds: float = _SECONDS,
     ) -> None:
         self._resolver = resolver
@@ -91,7 +81,7 @@ class Guard:
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
-        return httpx.create_ssl_context()
+        return trusted_certificates()
 
     async def download(self, address: str) -> Download:
         try:
@@ -132,9 +122,9 @@ class Guard:
 
     def _transport(self, url: httpx.URL) -> tuple[httpx.AsyncBaseTransport, bool]:
         try:
-            proxy = _proxy_for(url)
+            proxy = proxy_for(url)
             return self._transports(self._certificates, proxy), bool(proxy)
-        except (OSError, ValueError, ImportError, httpx.InvalidURL):
+        except (OSError, ValueError, ConfigError):
             raise ConfigError("Pages cannot be fetched.", hint="Check SSL_CERT_FILE and the proxy variables.") from None
 
     async def _get(self, url: httpx.URL, address: str) -> Download | httpx.URL:
