@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from openprism.core.events import Event
+from openprism.core.messages import Effort
 from openprism.core.request import Request
 from openprism.core.results import Mode, Run
 from openprism.errors import OpenPrismError
@@ -26,6 +27,7 @@ class Options(TypedDict, total=False):
     continue_from: str
     verify: str
     target: str
+    effort: Effort
     fast: bool
     max_cost: float
 

@@ -49,7 +49,7 @@ def test_one_exported_key_is_enough(world, row):
     body = json.loads(request.content)
     assert request.headers["authorization"] == f"Bearer {KEY}"
     assert request.headers["user-agent"].startswith("openprism/")
-    assert body["max_completion_tokens" if row.name == "openai" else "max_tokens"] == 16000
+    assert body["max_completion_tokens" if row.name == "openai" else "max_tokens"] == 64000
     assert ("stream_options" in body) == (row.name != "mistral")
     assert not {"temperature", "top_p", "tools", "tool_choice", "n"} & body.keys()
 
@@ -106,20 +106,28 @@ def test_a_server_that_is_not_running_is_named(world):
         (
             lambda body: "max_tokens" in body,
             "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
-            {"max_completion_tokens": 16000},
+            {"max_completion_tokens": 64000},
         ),
         (
             lambda body: "stream_options" in body,
             "Extra inputs are not permitted: stream_options",
-            {"max_tokens": 16000},
+            {"max_tokens": 64000},
         ),
         (lambda body: body["max_tokens"] > 8192, "The valid range of max_tokens is [1, 8192]", {"max_tokens": 8192}),
         (
             lambda body: body["max_tokens"] > 4000,
             "This model's maximum context length is 4096 tokens. However, you requested "
-            "16200 tokens (200 in the messages, 16000 in the completion).",
+            "64200 tokens (200 in the messages, 64000 in the completion).",
             {},
         ),
+        (lambda body: body["max_tokens"] > 8192, "max_tokens must be at most 8,192", {"max_tokens": 8192}),
+        (lambda body: body["max_tokens"] > 16000, "max_tokens: 64000 is not supported", {"max_tokens": 16000}),
+        (
+            lambda body: body["max_tokens"] > 32000,
+            "`inputs` tokens + `max_new_tokens` must be <= 32001. Given 64000",
+            {},
+        ),
+        (lambda body: body["max_tokens"] > 8192, "maxOutputTokens is from 1 to 8193 (exclusive)", {"max_tokens": 8192}),
         (lambda body: "temperature" in body, "`temperature` is deprecated for this model.", {}),
     ],
 )
@@ -164,6 +172,9 @@ def error(message="", **fields):
             True,
         ),
         ("gemini", 400, [error("API key not valid. Please pass a valid API key.")], "auth", False),
+        ("gemini", 429, [error("Quota exceeded for metric: requests, limit: 0. Retry in 9s.")], "no_credit", False),
+        ("openrouter", 429, error("Rate limit exceeded: free-models-per-day"), "no_credit", False),
+        ("together", 400, error("Unable to access non-serverless model x"), "unknown_model", False),
         ("groq", 413, error("Request too large on tokens per minute"), "too_long", False),
         ("moonshot", 429, error("suspended", type="exceeded_current_quota_error"), "no_credit", False),
         ("zai", 429, error("limit", code="1310"), "no_credit", False),

@@ -54,6 +54,30 @@ def test_every_recorded_response_is_read_right(world, data, piece, long_lived):
         asyncio.run(replay(path))
 
 
+def test_more_recorded_responses_give_their_reasons_and_costs(world, data):
+    recordings = sorted((data / "wire-more").glob("*.json"))
+    assert len(recordings) == 20
+
+    async def replay(case):
+        wire = "anthropic" if case["provider"] == "anthropic" else "chat"
+        world.configure(api=wire)
+        world.provider.script("m", Raw(case["body"], case["content_type"], case["status"]))
+        async with world.prism() as prism:
+            got, thoughts = await read(prism)
+            got["reasoning"] = any(thoughts)
+            call = Call(await prism.backends.direct.find("hub", "m"), (Message("user", "hi"),), 16000)
+            try:
+                [usage] = [chunk async for chunk in prism.backends.direct.stream(call) if isinstance(chunk, Usage)]
+            except CallError as error:
+                return got | {"reason": error.reason}
+        return got | usage._asdict()
+
+    for path in recordings:
+        case = json.loads(path.read_text())
+        got = asyncio.run(replay(case))
+        assert {name: got[name] for name in case["expect"]} == case["expect"], path.name
+
+
 def test_makers_and_kinds_of_real_refs(data):
     rows = [line.split("\t") for line in (data / "model-families.tsv").read_text().splitlines()[1:]]
     known = [row for row in rows if row[2] == "true" and row[1] not in ("router", "unknown")]

@@ -59,7 +59,7 @@ def test_each_seats_parameters_reach_the_provider(world, provider):
     assert "Warning" not in done.stderr
     (first,), (second,), (judge,) = map(provider.seen, ("glm-5", "kimi-k3", "editor"))
     assert sent(first) == {"temperature": 0, "max_tokens": 700, "reasoning_effort": "high"}
-    assert sent(second) == {"max_tokens": 16000, "reasoning_effort": "none"}
+    assert sent(second) == {"max_tokens": 64000, "reasoning_effort": "none"}
     assert sent(judge) == {"temperature": 0.9, "max_tokens": 900}
     assert system(first) == [system(second)[0] + "\n\nBe rigorous."]
     assert system(judge)[0].endswith("Merge the drafts.")
@@ -241,7 +241,7 @@ presets:
     assert world.cli("--panel", "p", "Why?").stdout.strip() == "Answer from small:8b."
     (seen,) = provider.requests
     assert (seen.path, seen.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
-    assert (system(seen), sent(seen)) == (['a: "b" # ${OWN_KEY}\n- c ${KEPT} $5'], {"max_tokens": 16000})
+    assert (system(seen), sent(seen)) == (['a: "b" # ${OWN_KEY}\n- c ${KEPT} $5'], {"max_tokens": 64000})
 
 
 @pytest.mark.parametrize("env", [{}, {"TOKEN": ""}])

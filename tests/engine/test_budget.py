@@ -15,6 +15,7 @@ MODELS = ("glm-5", "kimi-k3", "qwen3-max", "gpt-6")
 @pytest.fixture
 def priced(world):
     world.configure(models=[{"id": name, "input_price": 5, "output_price": 20} for name in MODELS])
+    world.set(max_tokens=16000)
     return world
 
 
@@ -119,7 +120,7 @@ def test_an_unpriced_seat_is_refused_and_a_free_one_costs_nothing(world):
     world.set(max_cost=0)
     run = world.run()
     assert (run.grade, run.cost_usd) == ("full", 0)
-    assert {seen.body["max_tokens"] for seen in world.provider.requests} == {16000}
+    assert {seen.body["max_tokens"] for seen in world.provider.requests} == {64000}
 
 
 @pytest.mark.parametrize("long_lived", [False, True])

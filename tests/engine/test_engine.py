@@ -108,7 +108,7 @@ def test_a_stream_without_end_is_stopped_and_flagged(world):
     world.provider.script("glm-5", endless)
     reply = world.run().panel[0]
     assert reply.truncated
-    assert len(reply.text) < 1_000_000
+    assert len(reply.text) < 4_000_000
 
 
 def test_a_truncated_answer_is_kept_and_flagged_to_judge_and_user(world):

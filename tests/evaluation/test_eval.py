@@ -262,9 +262,17 @@ def test_a_cut_off_answer_is_asked_again_once_the_cap_is_raised(world, provider)
             "Cut off at the output cap, and scored as they stood: hub/glm-5 (1)"
             in world.cli("eval", "tasks.jsonl").stdout
         )
-    world.set(max_tokens=32000)
+    world.set(max_tokens=100_000)
     assert rows(world.json("eval", "tasks.jsonl"))["glm-5"]["accuracy"] == 1
     assert len(provider.requests) == 6
+
+
+def test_answers_at_another_effort_are_not_reused(world, provider):
+    sums(world, 1)
+    for effort, calls in ((None, 4), ("low", 8), ("low", 8), (None, 8)):
+        world.set(effort=effort)
+        world.json("eval", "tasks.jsonl")
+        assert len(provider.requests) == calls
 
 
 @pytest.mark.parametrize("model", ["glm-5", "gpt-6"])

@@ -167,7 +167,7 @@ wire_api = "responses"
 """
     world.write({".codex/config.toml": config}, world.user_home)
     set_up(world, "codex", "--judge-model", "hub/from-the-flag")
-    assert '"tool_timeout_sec": 1800' in run(world, codex, "mcp", "get", "openprism", "--json")
+    assert '"tool_timeout_sec": 5400' in run(world, codex, "mcp", "get", "openprism", "--json")
     environment = record_environment(world, world.user_home / ".codex/config.toml")
     world.env |= {"GROQ_API_KEY": KEY, "GROQ_BASE_URL": world.provider.url, "UNRELATED_API_KEY": KEY}
     world.provider.script("host", Fail(400))

@@ -71,8 +71,8 @@ def test_every_host_gets_its_limit_and_names_but_no_key(world):
     assert KEY not in everything
     assert SECRET not in everything
     assert entries["claude-code"] == {"type": "stdio", "command": SERVER, "args": []}
-    assert entries["opencode"] == {"type": "local", "command": [SERVER], "timeout": 1800000}
-    assert (entries["gemini"]["timeout"], entries["codex"]["tool_timeout_sec"]) == (1800000, 1800)
+    assert entries["opencode"] == {"type": "local", "command": [SERVER], "timeout": 5400000}
+    assert (entries["gemini"]["timeout"], entries["codex"]["tool_timeout_sec"]) == (5400000, 5400)
     waiting = [host for host, entry in entries.items() if entry.get("env", {}).get("OPENPRISM_MCP_WAIT") == "50"]
     assert waiting == ["cursor", "windsurf", "claude-desktop"]
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CORP_PASS", "HTTPS_PROXY", "FROM_YAML", "OPENPRISM_PANEL"):

@@ -9,21 +9,28 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
 from openprism.backends.facts import dig
-from openprism.config.provider_table import GENERIC, ProviderProfile
-from openprism.core.backend import CallError, Reason
+from openprism.config.provider_table import GENERIC, NAME_DEPLOYMENTS, ProviderProfile
+from openprism.core.backend import Affordable, CallError, Reason, TokenLimit
 
 MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 """What reading a reply of the wrong shape raises."""
 _SPENT = re.compile(
     r"insufficient[_ ](?:quota|credit|balance|funds)|credit[_ ]balance|spend_limit|billing_(?:hard|error)|arrearage|"
-    r"exceeded_current_quota|(?:hour|week|month) allocated quota|per ?day|can only afford|out of credits"
+    r"exceeded_current_quota|(?:hour|week|month) allocated quota|per[ _-]?day|can only afford|out of credits"
 )
+_NO_QUOTA = re.compile(r"daily (?:\w+ )?(?:quota|limit)|\blimit:? 0(?!\.?\d)|quotavalue\W+0\b")
+_AFFORDABLE = re.compile(r"can only afford (\d[\d,]{0,12})")
+_TOKEN_LIMIT = re.compile(r"tokens?\b.{0,60}\blimit:? (\d{1,12}), requested:? ~?(\d{1,12})")
+_WAIT_IN_TEXT = re.compile(r"(?:(?:try again|retry) (?:in|after) |retrydelay\W+)((?:\d{1,9}(?:\.\d+)? ?[a-z]+ ?){1,3})")
+_DURATION = re.compile(r"([\d.]+) ?(ms|milli|h|m|s)")
+_SECONDS_IN = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _TOO_LONG = re.compile(
     r"context[_ ](?:length|window|size)|reduce the length|input token count|maximum prompt length|model token limit|"
-    r"range of input length|prompt is too long|request_too_large"
+    r"range of input length|prompt (?:is )?too long|request_too_large|too_many_prompt_tokens"
 )
 _NO_MODEL = re.compile(
-    r"model_not_found|(?:invalid|unknown|no such|unsupported|not a valid) model|"
+    r"model_not_(?:found|available)|non-serverless model|deploymentnotfound|"
+    r"(?:invalid|unknown|no such|unsupported|not a valid) model|"
     r"model\b.{0,120}(?:not (?:be )?found|not exist|decommissioned|is not supported\.?$)"
 )
 _BAD_KEY = re.compile(r"(?:invalid|incorrect)[_ ]api[_ -]?key|api[_ ]key[_ ](?:not valid|invalid)|authentication_error")
@@ -110,7 +117,7 @@ def classify(
     """`status` is None for an error that came inside a 200."""
     headers = headers or {}
     shown = f" {status}" if status else " with an error"
-    rejected = status is not None
+    before_reply = status is not None
     status = status or error_body.status
     wait = _wait(headers, error_body.text)
     reason, transient = _reason(status, error_body, profile, wait)
@@ -119,13 +126,37 @@ def classify(
     unsupported = None
     if not transient and reason in ("upstream", "unknown_model"):
         unsupported = _unsupported_input(error_body.text)
-    step = key_advice if reason == "auth" else _NEXT_STEP[reason]
-    if status == 404 and "model" not in error_body.text:
-        step += " If every model fails so, check base_url, which usually ends in /v1."
+    allowance = _allowance(error_body.text)
+    step = key_advice if reason == "auth" else _next_step(reason, status, error_body.text, profile)
     cause = f"{who} answered{shown}: {error_body.message.rstrip('. ') or 'no reason given'}."
     return CallError(
-        reason, cause, hint=step, transient=transient, retry_after=wait, refuses=unsupported, rejected=rejected
+        reason,
+        cause,
+        hint=step,
+        transient=transient,
+        retry_after=wait,
+        refuses=unsupported,
+        allowance=allowance,
+        rejected=before_reply or reason == "no_credit",
     )
+
+
+def _next_step(reason: Reason, status: int | None, text: str, profile: ProviderProfile) -> str:
+    if reason == "unknown_model" and (profile.deployments or "deploymentnotfound" in text):
+        return f"{NAME_DEPLOYMENTS} Its base_url ends in /openai/v1."
+    if reason == "too_long" and _allowance(text):
+        return "Attach less, raise the account's limit, or choose another provider."
+    if status == 404 and "model" not in text:
+        return f"{_NEXT_STEP[reason]} If every model fails so, check base_url, which usually ends in /v1."
+    return _NEXT_STEP[reason]
+
+
+def _allowance(text: str) -> Affordable | TokenLimit | None:
+    if found := _AFFORDABLE.search(text):
+        return Affordable(int(found[1].replace(",", "")))
+    if (found := _TOKEN_LIMIT.search(text)) and int(found[2]) > int(found[1]):
+        return TokenLimit(int(found[1]), int(found[2]))
+    return None
 
 
 def _unsupported_input(text: str) -> Literal["tools", "images"] | None:
@@ -146,6 +177,10 @@ def _reason(
         return "rate_limited", True
     if status == 402 or error_body.code in profile.spent_codes or (_SPENT.search(text) and status != 401):
         return "no_credit", False
+    if status == 429 and _NO_QUOTA.search(text):
+        return "no_credit", False
+    if _allowance(text):  # No wait makes room for a request that is larger than the whole limit.
+        return "too_long", False
     if status == 429:
         return "rate_limited", True
     if status == 413 or _TOO_LONG.search(text):
@@ -167,6 +202,13 @@ def _wait(headers: Mapping[str, str], text: str) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    if in_body := re.search(r'retrydelay\W+(\d+(?:\.\d+)?)s"', text):
-        return float(in_body[1])
-    return None
+    return _wait_in_text(text)
+
+
+def _wait_in_text(text: str) -> float | None:
+    found = _WAIT_IN_TEXT.search(text)
+    if not found:
+        return None
+    seconds = sum(float(figure) * _SECONDS_IN[unit] for figure, unit in _DURATION.findall(found[1]))
+    # Other calls take the room that so short a wait makes, and the usual backoff lasts longer.
+    return seconds if seconds >= 1 else None

@@ -10,6 +10,7 @@ from openprism.errors import UsageError
 _JUDGE = Annotated[str | None, typer.Option(metavar="REF", help="The judge, as provider/model.")]
 _BACKEND = Annotated[str | None, typer.Option(metavar="B", help="opencode, direct or local.")]
 _JSON = Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")]
+_EFFORT = Annotated[str | None, typer.Option(metavar="E", help="How hard models think: low, medium, high or max.")]
 _MAX_COST = Annotated[float | None, typer.Option(metavar="USD", help="Never spend more than this.")]
 _DRY_RUN = Annotated[bool, typer.Option("--dry-run", help="Show seats, size and cost; call no model.")]
 
@@ -42,6 +43,7 @@ def ask(
     ] = None,
     target: Annotated[str | None, typer.Option(metavar="PATH", help="The file for code that names none.")] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Write the verified solution to your files.")] = False,
+    effort: _EFFORT = None,
     fast: Annotated[
         bool | None, typer.Option("--fast/--no-fast", help="Do not wait long for the last panelist.")
     ] = None,
@@ -88,6 +90,7 @@ def ask(
     options: dict[str, Any] = {"question": question, "material": piped.material, "images": piped.images}
     if piped.material and not question.strip():
         options = {"question": piped.material[0].text, "question_is_material": True}
+    options["effort"] = effort and effort.lower()
     options["mode"] = "bakeoff" if bakeoff else mode
     project = expanded(folder or ".")
     files = list(file or ())
@@ -119,6 +122,7 @@ def rejudge(
     run: Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")],
     judge: _JUDGE = None,
     backend: _BACKEND = None,
+    effort: _EFFORT = None,
     max_cost: _MAX_COST = None,
     dry_run: _DRY_RUN = False,
     as_json: _JSON = False,
@@ -128,7 +132,9 @@ def rejudge(
     from openprism.cli.run import run_request
     from openprism.core.request import Request
 
-    run_request(Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost), as_json=as_json, dry_run=dry_run)
+    options: dict[str, Any] = {"effort": effort and effort.lower()}
+    request = Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost, **options)
+    run_request(request, as_json=as_json, dry_run=dry_run)
 
 
 def _refuse_empty(**options: str | None) -> None:

@@ -4,7 +4,16 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-Thinking = Literal["reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs"]
+Thinking = Literal[
+    "reasoning_effort", "reasoning", "reasoning_enabled", "thinking", "enable_thinking", "chat_template_kwargs"
+]
+NAME_DEPLOYMENTS = (
+    "Azure calls only your own deployments, and does not list them. "
+    'Give their names under "models" in providers.json, or write a ref as provider/DEPLOYMENT.'
+)
+_USUAL_EFFORTS = ("low", "medium", "high")
+_WITH_XHIGH = (*_USUAL_EFFORTS, "xhigh")
+_NO_MEDIUM = ("low", "high", "max")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +32,10 @@ class ProviderProfile:
     cap: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     ask_for_usage: bool = True
     thinking: Thinking = "reasoning_effort"
+    efforts: tuple[str, ...] = _USUAL_EFFORTS
+    """The levels that are tried on a model whose own are not known."""
+    deployments: bool = False
+    """Its list of models is a catalogue, and only what the user has deployed can be called."""
     responses: bool = False
     """It has OpenAI's Responses API, which some of its models need."""
     key_check: str | None = None
@@ -53,19 +66,37 @@ TABLE = (
         busy_codes=_codes("insufficient_quota"),
     ),
     ProviderProfile(
-        "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), thinking="reasoning", key_check="/key"
+        "openrouter",
+        "https://openrouter.ai/api/v1",
+        ("OPENROUTER_API_KEY",),
+        thinking="reasoning",
+        efforts=_WITH_XHIGH,
+        key_check="/key",
     ),
     ProviderProfile(
-        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), cap="max_completion_tokens", responses=True
+        "openai",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        cap="max_completion_tokens",
+        efforts=_WITH_XHIGH,
+        responses=True,
     ),
-    ProviderProfile("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), wire="anthropic"),
+    ProviderProfile(
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        ("ANTHROPIC_API_KEY",),
+        wire="anthropic",
+        efforts=(*_USUAL_EFFORTS, "max"),
+    ),
     ProviderProfile(
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         catalogue="google",
     ),
-    ProviderProfile("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking"),
+    ProviderProfile(
+        "deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking", efforts=_NO_MEDIUM
+    ),
     ProviderProfile("xai", "https://api.x.ai/v1", ("XAI_API_KEY",)),
     ProviderProfile("mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False),
     ProviderProfile("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
@@ -75,6 +106,7 @@ TABLE = (
         ("MOONSHOT_API_KEY",),
         catalogue="moonshotai",
         hosts=("moonshot.cn",),
+        efforts=_NO_MEDIUM,
         thinking="thinking",
     ),
     ProviderProfile(
@@ -82,6 +114,7 @@ TABLE = (
         "https://api.z.ai/api/paas/v4",
         ("ZAI_API_KEY", "ZHIPU_API_KEY"),
         hosts=("bigmodel.cn",),
+        efforts=_NO_MEDIUM,
         thinking="thinking",
         spent_codes=_codes(1113, *range(1308, 1312), *range(1313, 1322)),
         busy_codes=_codes(1302, 1305),
@@ -94,10 +127,22 @@ TABLE = (
         busy_codes=_codes(1000, 1001, 1002, 1024, 1033, 1039),
     ),
     ProviderProfile(
-        "together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",), catalogue="togetherai", hosts=("together.xyz",)
+        "together",
+        "https://api.together.ai/v1",
+        ("TOGETHER_API_KEY",),
+        catalogue="togetherai",
+        hosts=("together.xyz",),
+        thinking="reasoning_enabled",
     ),
     ProviderProfile("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
-    ProviderProfile("azure", hosts=("openai.azure.com",), cap="max_completion_tokens", responses=True),
+    ProviderProfile(
+        "azure",
+        hosts=("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
+        cap="max_completion_tokens",
+        efforts=_WITH_XHIGH,
+        deployments=True,
+        responses=True,
+    ),
     ProviderProfile("ollama", "http://localhost:11434/v1"),
     ProviderProfile("lmstudio", "http://localhost:1234/v1"),
     ProviderProfile("vllm", "http://localhost:8000/v1", thinking="chat_template_kwargs"),

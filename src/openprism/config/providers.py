@@ -23,6 +23,10 @@ class Provider:
     origin: str
     """Where its key, or its entry, is set."""
     api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By lower-case name. Their values count as keys."""
+    header_variables: tuple[str, ...] = ()
+    stream: bool = True
     models: tuple[str, ...] | None = None
     facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """`Model` fields that the user declared, by model id."""
@@ -54,6 +58,10 @@ class Provider:
     def secrets(self) -> Iterator[str]:
         if self.api_key:
             yield self.api_key
+        for value in self.headers.values():
+            yield value
+            if credential := re.fullmatch(r"(?i)(?:bearer|basic|token) +(\S+)", value):
+                yield credential[1]
         yield from url_passwords(self.base_url)
 
 

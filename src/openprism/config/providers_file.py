@@ -1,6 +1,7 @@
 """`providers.json`, whose entries `config.yaml` shares."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from openprism.errors import ConfigError
 
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=1)]
+_HEADER_NAME = re.compile(r"(?!content-length$|transfer-encoding$)[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @with_config(extra="forbid", str_strip_whitespace=True)
@@ -30,6 +32,8 @@ class _ModelEntry(TypedDict):
     max_output: NotRequired[_Count]
     images: NotRequired[bool]
     tools: NotRequired[bool]
+    reasoning: NotRequired[bool]
+    efforts: NotRequired[tuple[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], ...]]
 
 
 @with_config(extra="forbid", str_strip_whitespace=True)
@@ -37,6 +41,8 @@ class _Entry(TypedDict, total=False):
     base_url: str
     api_key: str
     api: Literal["chat", "anthropic"]
+    headers: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]]
+    stream: bool
     models: list[_ModelEntry]
     families: dict[str, str]
     max_concurrent: _Count
@@ -81,13 +87,17 @@ def provider_from(name: str, raw: object, origin: str, env: Environment, *, vers
             f"{where}: a name cannot be empty or claude-code, or hold a slash or a comma.", hint="Rename it."
         )
     entry = _validated(raw, where)
-    key, problem = entry.get("api_key") or None, None
+    key = entry.get("api_key") or None
+    headers, problem = _headers(entry, name, where, env)
     known = BY_NAME.get(name.lower())
     if "base_url" in entry:
         url = clean_url(entry["base_url"], f"{where}: base_url")
     elif known and known.base_url:
         key = key or _usual_key(known, env)
         url = _usual_url(known, key, env)
+        if headers and known.url_variable in env.shell and url != known.base_url:  # It may be another tool's address.
+            cause = f"{where}: its headers are not sent to an address from the shell's {known.url_variable}."
+            problem = ConfigError(cause, hint='Add "base_url".')
     else:
         raise ConfigError(f'{where}: add "base_url", such as "http://localhost:11434/v1".')
     profile = profile_of(name, url)
@@ -95,12 +105,9 @@ def provider_from(name: str, raw: object, origin: str, env: Environment, *, vers
     url = clean_url(url, where, versioned=versioned or profile.wire == "anthropic")
     if key and key[:4].lower() == "env:":
         variable = _variable_in(key)
-        key, origin = env.get(variable) or env.get(variable.upper()), variable
+        key, origin = _value_of(variable, env), variable
         if not key:
-            problem = ConfigError(
-                f'The provider "{name}" takes its key from {variable}, which is not set.',
-                hint="Set it, or put it in .env.",
-            )
+            problem = _not_set(name, "its key", variable)
 
     return Provider(
         name=name,
@@ -108,12 +115,42 @@ def provider_from(name: str, raw: object, origin: str, env: Environment, *, vers
         profile=profile,
         origin=origin,
         api_key=key,
+        headers=headers,
+        header_variables=tuple(filter(None, map(_variable_in, entry.get("headers", {}).values()))),
+        stream=entry.get("stream", True),
         models=tuple(model["id"] for model in entry.get("models", ())) or None,
         facts=_declared_facts(entry),
         max_concurrent=entry.get("max_concurrent"),
         free=entry.get("free", False),
         error=problem or key_error(key, origin),
     )
+
+
+def _value_of(variable: str, env: Environment) -> str | None:
+    return env.get(variable) or env.get(variable.upper())
+
+
+def _not_set(provider: str, what: str, variable: str) -> ConfigError:
+    cause = f'The provider "{provider}" takes {what} from {variable}, which is not set.'
+    return ConfigError(cause, hint="Set it, or put it in .env.")
+
+
+def _headers(entry: _Entry, provider: str, where: str, env: Environment) -> tuple[dict[str, str], ConfigError | None]:
+    """The headers, and why the provider cannot be called with them."""
+    headers: dict[str, str] = {}
+    problem = None
+    for name, value in entry.get("headers", {}).items():
+        if not _HEADER_NAME.fullmatch(name.lower()):  # It is not shown, since it may be a whole line with its key.
+            raise ConfigError(
+                f"{where}: headers holds a name that cannot be sent.", hint='Write each as "api-key": "env:VARIABLE".'
+            )
+        if variable := _variable_in(value):
+            value = (_value_of(variable, env) or "").strip()
+            if not value:
+                problem = _not_set(provider, f"its header {name}", variable)
+        problem = problem or key_error(value, variable or f"{where}, header {name}")
+        headers[name.lower()] = value
+    return headers, problem
 
 
 def _usual_key(known: ProviderProfile, env: Environment) -> str | None:
@@ -138,6 +175,8 @@ def _declared_facts(entry: _Entry) -> dict[str, dict[str, Any]]:
         declared = facts.setdefault(model["id"], {})
         declared.update(model)
         del declared["id"]
+        if declared.get("efforts"):
+            declared.setdefault("reasoning", True)
     for declared in facts.values():
         if given := declared.pop("family", None):
             declared["family"] = declared_family(given)

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from openprism.config.backends import BACKENDS, panel_backends
+from openprism.core.messages import Effort
 from openprism.errors import ConfigError
 
 PREFIX = "OPENPRISM_"
+_SILENCE_SECONDS = 600
 
 
 def _one_of(choices: Callable[[], Collection[str]]) -> AfterValidator:
@@ -35,8 +37,9 @@ class Settings(BaseSettings):
     min_families: int = Field(default=2, ge=1)
     strict: bool = False
     max_panel: int = Field(default=8, ge=1, le=26)  # The judge knows panelists by letter.
-    panel_timeout: float = Field(default=600, gt=0)
-    max_tokens: int = Field(default=16000, ge=1)
+    panel_timeout: float = Field(default=1800, gt=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    effort: Annotated[Effort, BeforeValidator(str.lower)] | None = None
     fast: bool = False
     max_cost: float | None = Field(default=None, ge=0)
     history: bool = True
@@ -49,6 +52,11 @@ class Settings(BaseSettings):
     verify_timeout: float = Field(default=120, gt=0)
     verify_memory_mb: int = Field(default=4096, ge=64)
     token: str | None = Field(default=None, repr=False)
+
+    @property
+    def silence(self) -> float | None:
+        """Seconds that a model may send nothing for. A timeout that the user chose is the only limit."""
+        return None if "panel_timeout" in self.model_fields_set else _SILENCE_SECONDS
 
     @classmethod
     def settings_customise_sources(

@@ -33,6 +33,8 @@ class Model:
     max_output: int | None = None
     images: bool | None = None
     tools: bool | None = None
+    reasoning: bool | None = None
+    efforts: tuple[str, ...] = ()
     released: float | None = None
     """Unix time."""
     score: float | None = None
@@ -72,6 +74,16 @@ class Access:
         return self.web or self.everything or self.folder is not None
 
 
+class SilenceClock:
+    """How long a call's server has been silent. Every chunk restarts it. This one has no limit."""
+
+    def restart(self) -> None:
+        """The server sent something that makes no chunk, such as a keep-alive."""
+
+    def pause(self) -> None:
+        """Silence is to be expected, until the next sign of life."""
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One request to one model."""
@@ -89,6 +101,7 @@ class Call:
     attempt: int = 1
     via: str | None = None
     """The gateways that this request has passed through, so that one can notice a loop."""
+    silence: SilenceClock = field(default_factory=SilenceClock, compare=False, repr=False)
 
 
 class Text(NamedTuple):
@@ -132,6 +145,8 @@ class Usage(NamedTuple):
     output_tokens: int | None
     cost_usd: float | None = None
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Like `cached_tokens`, a part of `input_tokens`."""
 
 
 class End(NamedTuple):
@@ -144,6 +159,19 @@ class End(NamedTuple):
 
 
 Chunk = Text | Thought | ToolUse | Note | Status | Usage | End
+
+
+class Affordable(NamedTuple):
+    """What an account's balance would pay for. All its calls share that balance."""
+
+    output_tokens: int
+
+
+class TokenLimit(NamedTuple):
+    """The most tokens that an account may ask for at once, and the provider's count of what was asked."""
+
+    limit: int
+    requested: int
 
 
 class CallError(OpenPrismError):
@@ -159,6 +187,7 @@ class CallError(OpenPrismError):
         retry_after: float | None = None,
         crowded: bool = False,
         refuses: Literal["tools", "images"] | None = None,
+        allowance: Affordable | TokenLimit | None = None,
         rejected: bool = True,
     ) -> None:
         super().__init__(cause, hint=hint)
@@ -169,6 +198,8 @@ class CallError(OpenPrismError):
         """Our own parallel calls were the likely cause, and the backend now sends fewer."""
         self.refuses = refuses
         """The model may answer if it is asked again without these."""
+        self.allowance = allowance
+        """The account may take the call with a lower output cap."""
         self.rejected = rejected
         """The model never started, so nothing was billed. Any chunk before the error overrides this."""
 

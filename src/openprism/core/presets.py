@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
-from openprism.core.messages import Params
+from openprism.core.messages import Effort, Params
 
 PresetMode = Literal["fusion", "self-ensemble", "direct"]
 
@@ -75,6 +75,8 @@ class Preset:
     """For a request that names no mode."""
     params: Params = field(default_factory=Params)
     """For every panelist: under a seat's own, and over a request's."""
+    effort: Effort | None = None
+    """For the panel and the judge, unless the request names one."""
     judge: SeatSpec | None = None
     """An empty ref stands for the default judge, with these parameters."""
     judged: bool = True

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from openprism.core.messages import Image, Material, Message, Params, ToolSpec
+from openprism.core.messages import Effort, Image, Material, Message, Params, ToolSpec
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.results import Check, Mode, Reply
 
@@ -49,6 +49,7 @@ class Request:
     verify: str | None = None
     target: str | None = None
 
+    effort: Effort | None = None
     fast: bool | None = None
     max_cost: float | None = None
     streamed: bool = False

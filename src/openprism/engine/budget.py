@@ -19,6 +19,8 @@ from openprism.errors import UsageError
 
 SMALLEST_ANSWER = 256
 """Tokens. A cap below this would pay for an answer too short to use."""
+REASONING_CAP = 64_000
+PLAIN_CAP = 16_000
 _SHORT_ANSWER = 300
 JUDGE_PROMPT = 1500
 """Tokens of a judge's instructions, by the count that errs high."""
@@ -61,8 +63,14 @@ class Estimate:
 
 
 def output_cap(plan: Plan, seat: Seat) -> int:
-    cap = seat.params.max_tokens or plan.max_tokens
+    cap = seat.params.max_tokens or plan.max_tokens or _default_cap(seat.model)
     return min(cap, seat.model.max_output or cap)
+
+
+def _default_cap(model: Model) -> int:
+    """Nine in ten new models reason. A cap that is too high is refused for free, and one too low wastes the call."""
+    reasons = not model.tiny if model.reasoning is None else model.reasoning
+    return REASONING_CAP if reasons else PLAIN_CAP
 
 
 def estimate(plan: Plan) -> Estimate:
@@ -140,7 +148,7 @@ def _largest_input(plan: Plan, conversation: Sequence[Message]) -> int:
 
 
 def _largest_cap(plan: Plan) -> int:
-    return max((output_cap(plan, call.seat) for call in plan.calls()), default=plan.max_tokens)
+    return max((output_cap(plan, call.seat) for call in plan.calls()), default=SMALLEST_ANSWER)
 
 
 def _unpriced(plan: Plan) -> tuple[str, ...]:

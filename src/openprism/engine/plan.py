@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from openprism.core.backend import Access, Seat
-from openprism.core.messages import Image, Material, Message, ToolSpec
+from openprism.core.messages import Effort, Image, Material, Message, ToolSpec
 from openprism.core.presets import Preset
 from openprism.core.request import Request, Source, Tool, Verifier
 from openprism.core.results import Attached, Mode, Reply, Role, Run
@@ -106,7 +106,12 @@ class Plan:
     """Seconds for each panelist, retries included."""
     judge_timeout: float
     total_timeout: float | None = None
-    max_tokens: int
+    silence: float | None = None
+    """Seconds that an attempt may go with no sign of life."""
+    max_tokens: int | None
+    """None gives each model its default."""
+    effort: Effort | None = None
+    """For every seat that has none of its own."""
     max_cost: float | None = None
 
     sources: tuple[Source, ...] = ()

@@ -11,6 +11,7 @@ from openprism.base.redaction import Redactor
 from openprism.core.backend import Seat
 from openprism.core.events import Event, SeatChecked, SeatFinished
 from openprism.core.results import Check, Reply, Run
+from openprism.engine.budget import output_cap
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
 from openprism.engine.plan import Plan
@@ -32,7 +33,8 @@ class Job:
     """A digest of all that the models are shown."""
 
     def key(self, *parts: object) -> str:
-        return digest(self.inputs, list(map(identity, self.plan.panel)), *parts)
+        effort = [self.plan.effort] if self.plan.effort else []
+        return digest(self.inputs, list(map(identity, self.plan.panel)), *parts, *effort)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ class Fused:
 @dataclass(frozen=True, slots=True)
 class _Record(Generic[T]):
     value: T
-    max_tokens: int
+    max_tokens: int | None
     timeout: float
 
     def stands(self, replies: Sequence[Reply], plan: Plan) -> bool:
@@ -59,10 +61,16 @@ class _Record(Generic[T]):
             reply.reason in NOT_THE_MODEL
             # Its server cut the prompt, and may since have been given a larger window.
             or (reply.reason == "too_long" and reply.input_tokens is not None)
-            or (reply.truncated and plan.max_tokens > self.max_tokens)
+            or (reply.truncated and self._cap_was_raised(reply, plan))
             or (reply.reason == "timeout" and plan.timeout > self.timeout)
             for reply in replies
         )
+
+    def _cap_was_raised(self, reply: Reply, plan: Plan) -> bool:
+        then = replace(plan, max_tokens=self.max_tokens)
+        seats = [seat for seat in (*plan.panel, plan.judge) if seat]
+        its_own = [seat for seat in seats if seat.ref == reply.model]
+        return any(output_cap(plan, seat) > output_cap(then, seat) for seat in its_own or seats)
 
 
 _REPLY = TypeAdapter(_Record[Reply])

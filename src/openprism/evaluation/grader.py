@@ -42,7 +42,7 @@ class Grader:
 
     def __init__(self, plan: Plan, caller: JournaledCalls) -> None:
         self.seat = plan.panel[0]
-        self._plan = replace(plan, strict=False, max_cost=None)
+        self._plan = replace(plan, strict=False, max_cost=None, effort=None)
         self._caller = caller
 
     def plan(self, job: Job, answer: str, closing: str = "") -> Plan:

@@ -155,7 +155,13 @@ def _check_same_question(prism: Prism, arguments: _RunArguments, run: Run) -> No
 def _request(arguments: _RunArguments, project: Project, prism: Prism) -> Request:
     # The user's own ceiling can be lowered by their agent, never raised.
     ceilings = [cost for cost in (arguments.max_cost, prism.config.settings.max_cost) if cost is not None]
-    request = Request(judge=arguments.judge, max_cost=min(ceilings, default=None), cwd=project.cwd, roots=project.roots)
+    request = Request(
+        judge=arguments.judge,
+        effort=arguments.effort,
+        max_cost=min(ceilings, default=None),
+        cwd=project.cwd,
+        roots=project.roots,
+    )
     reads_a_part = arguments.panelist or arguments.page not in (None, 1)
     if reads_a_part or (arguments.rejudge and not arguments.run_id):
         raise UsageError("panelist and page go with run_id, and rejudge with run_id alone. Nothing was spent.")

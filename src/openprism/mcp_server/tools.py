@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from mcp_types import Tool, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
+from openprism.core.messages import Effort
+
 INSTRUCTIONS = (
     "OpenPrism asks several models from different makers at once, and a blind judge writes one answer and lists where "
     "they disagreed. A call costs about four or five model calls and takes from half a minute to several minutes. It "
@@ -49,6 +51,7 @@ class RunArguments(_Arguments):
     judge: str | None = Field(default=None, description="provider/model. Usually leave out.")
     files: list[str] | None = Field(default=None, description="Project files, folders, globs or FILE:FROM-TO.")
     exclude: list[str] | None = Field(default=None, description="Globs to leave out.")
+    effort: Effort | None = Field(default=None, description="Reasoning depth.")
     max_cost: float | None = Field(default=None, description="Ceiling in USD.")
     dry_run: bool | None = Field(default=None, description="Only show seats and cost.")
     run_id: str | None = Field(default=None, description="Collect a running or saved run; asks nothing new.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from openprism.base.options import option
 from openprism.base.secret_files import is_secret
+from openprism.core.effort import EFFORTS
 from openprism.core.request import Request
 from openprism.engine.tasks import TASKS
 from openprism.errors import UsageError
@@ -18,6 +19,8 @@ def check_request(request: Request) -> None:
         raise UsageError("Files, commands and saved runs are not open to remote callers.")
     if request.mode is not None and request.mode not in TASKS:
         raise UsageError(f'"{request.mode}" is not a mode.', hint="Choose research or code.")
+    if request.effort not in (None, *EFFORTS):
+        raise UsageError(f'"{request.effort}" is not an effort.', hint="Choose low, medium, high or max.")
     if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
         raise UsageError("The cost ceiling must be a number of US dollars, zero or more.")
     if request.target and not request.verify:

@@ -61,6 +61,7 @@ def pinned(host: Host, config: Config) -> dict[str, str]:
 def _declared(config: Config) -> list[str]:
     """Those that the user's own files name."""
     names = [provider.origin for provider in config.providers.values() if not provider.ambient]
+    names += [name for provider in config.providers.values() for name in provider.header_variables]
     for path in config.files:
         if path.suffix.lower() in (".yaml", ".yml"):
             names += re.findall(r"\$\{(\w+)", re.sub(r"(?m)^\s*#.*", "", read_text(path)))

@@ -19,6 +19,7 @@ from openprism.base.redaction import Redactor
 from openprism.base.tasks import cancel_and_wait
 from openprism.config.config import Config
 from openprism.config.first_steps import nothing_configured
+from openprism.config.provider_table import NAME_DEPLOYMENTS
 from openprism.config.providers import Provider
 from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Model, Offer, Status
 from openprism.core.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
@@ -100,7 +101,7 @@ class DirectBackend(Backend):
     def is_local_provider(self, provider: str) -> bool:
         known = self._config.providers.get(provider.lower())
         # A server on loopback that takes a key is usually a proxy for hosted models.
-        if known and is_loopback(known.base_url) and (known.free or not known.api_key):
+        if known and is_loopback(known.base_url) and (known.free or not (known.api_key or known.headers)):
             return True
         return super().is_local_provider(provider)
 
@@ -170,6 +171,8 @@ class DirectBackend(Backend):
         """Why this provider offered no models when it was last asked."""
         if provider.problem or self._ids(provider):
             return provider.problem
+        if provider.profile.deployments and not provider.models:
+            return f"{provider.name}: {NAME_DEPLOYMENTS}"
         error = self._listing(provider).failure
         advice = f'List its models under "models" for {provider.name} in providers.json'
         advice += f", or name them with {option('panel')}."
@@ -178,7 +181,7 @@ class DirectBackend(Backend):
         return f"{provider.name} lists no models at {provider.address}/models. {advice}"
 
     def _ids(self, provider: Provider) -> Iterable[str]:
-        if provider.problem:
+        if provider.problem or (provider.profile.deployments and not provider.models):
             return ()
         listing = self._listing(provider)
         if listing.failure and listing.failure.reason in ("auth", "no_credit"):

@@ -3,14 +3,13 @@
 import asyncio
 import json
 import re
-from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
-from openprism.backends.direct.quirks import Adaptations
+from openprism.backends.direct.quirks import Adaptations, Refusal
 from openprism.backends.direct.wires.anthropic import AnthropicWire
 from openprism.backends.direct.wires.chat import ChatWire
 from openprism.backends.direct.wires.responses import ResponsesWire
@@ -26,7 +25,7 @@ VIA_HEADER = "x-openprism-via"
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ConfigError)
 # From GPT-5.4 on, tools and reasoning go together only in the Responses API.
 _TOOLS_NEED_RESPONSES = re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])")
-_ADAPTATIONS = 4
+_ADAPTATIONS = 6
 _BYTES_PER_TOKEN_AT_MOST = 1024
 _USAGE_SECONDS = 5.0
 _DRAIN_SECONDS = 0.05
@@ -41,7 +40,7 @@ def headers_for(provider: Provider) -> dict[str, str]:
             headers["x-api-key"] = key
     elif key:
         headers["authorization"] = f"Bearer {key}"
-    return headers
+    return headers | dict(provider.headers)
 
 
 def error_for(provider: Provider, response: httpx.Response) -> CallError:
@@ -54,6 +53,9 @@ def error_for(provider: Provider, response: httpx.Response) -> CallError:
 
 def unreachable(provider: Provider, error: Exception, *, rejected: bool = True) -> CallError:
     why = str(error).rstrip(".") or type(error).__name__
+    if re.search(r"certificate.{0,40}(?:verify|not trusted)|CertVerification", why, re.IGNORECASE):
+        hint = "Add its authority to the system's certificate store, or name a file that holds it in SSL_CERT_FILE."
+        return CallError("upstream", f"The certificate of {provider.address} is not trusted: {why}.", hint=hint)
     return CallError(
         "upstream",
         f"The connection to {provider.name} ({provider.address}) failed: {why}.",
@@ -64,8 +66,15 @@ def unreachable(provider: Provider, error: Exception, *, rejected: bool = True) 
 
 
 def _failure(provider: Provider, status: int | None, body: object, headers: httpx.Headers | None = None) -> CallError:
-    advice = f"Check the key in {provider.origin}." if provider.api_key else f"Add its api_key in {provider.origin}."
+    advice = _key_advice(provider)
     return classify(provider.name, status, read_error_body(body), headers, profile=provider.profile, key_advice=advice)
+
+
+def _key_advice(provider: Provider) -> str:
+    if provider.headers:
+        places = " and ".join([provider.origin, *provider.header_variables])
+        return f"Check its key and headers in {places}."
+    return f"Check the key in {provider.origin}." if provider.api_key else f"Add its api_key in {provider.origin}."
 
 
 def _needs_responses(call: Call) -> bool:
@@ -78,8 +87,8 @@ class Exchange:
     def __init__(self, provider: Provider, http: Http) -> None:
         self._provider = provider
         self._http = http
-        self._headers = headers_for(provider) | {"content-type": "application/json"}
-        self._adaptations: dict[str, Adaptations] = defaultdict(Adaptations)
+        self._headers = {"content-type": "application/json"} | headers_for(provider)
+        self._adaptations: dict[str, Adaptations] = {}
 
     def _wire(self, call: Call, adaptations: Adaptations) -> Wire:
         profile = self._provider.profile
@@ -91,20 +100,26 @@ class Exchange:
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         provider = self._provider
-        adaptations = self._adaptations[call.model.id]
+        adaptations = known = self._adaptations.get(call.model.id) or Adaptations(streams=provider.stream)
         rejected_bodies: list[Json] = []
         response: httpx.Response | None = None
         while True:
-            wire = self._wire(call, adaptations)
+            wire = self._wire(adaptations.adapted(call), adaptations)
             body = wire.body()
-            for note in adaptations.apply(body, call):
-                yield note
+            notes = list(adaptations.apply(body, call))
             if response and (body in rejected_bodies or len(rejected_bodies) > _ADAPTATIONS):
                 raise error_for(provider, response)
+            if not adaptations.streams:
+                call.silence.pause()
             response = await self._send(wire.path, body, call.via)
             try:
-                response.stream = Capped(response, max(call.max_tokens, 8192) * _BYTES_PER_TOKEN_AT_MOST)
+                limit = max(call.max_tokens, 8192) * _BYTES_PER_TOKEN_AT_MOST
+                response.stream = Capped(response, limit, call.silence.restart)
                 if response.is_success:
+                    if rejected_bodies:  # Only a change that worked is kept: one bad request must not teach anything.
+                        self._adaptations[call.model.id] = adaptations.lasting(call, known)
+                    for note in notes:
+                        yield note
                     async with aclosing(self._read(wire, response)) as chunks:
                         async for chunk in chunks:
                             yield chunk
@@ -123,10 +138,19 @@ class Exchange:
             finally:
                 await response.aclose()
                 del response.stream  # It points back at the response, and would leave both to the collector.
-            if response.status_code not in (400, 404, 422):
-                raise error_for(provider, response)
             rejected_bodies.append(body)
-            adaptations.learn(read_error_body(response.text).text, body)
+            adaptations = self._after_refusal(adaptations, call, body, response)
+
+    def _after_refusal(self, adaptations: Adaptations, call: Call, body: Json, response: httpx.Response) -> Adaptations:
+        """Raises the provider's error if no change to the request could help."""
+        error = error_for(self._provider, response)
+        unexplained = error.reason == "upstream" and not error.refuses
+        refusal = Refusal(call=call, body=body, text=read_error_body(response.text).text, unexplained=unexplained)
+        if response.status_code in (400, 404, 422, 501) or (error.reason == "too_long" and not error.allowance):
+            return adaptations.after(refusal)
+        if response.status_code == 500:
+            return adaptations.after_server_error(refusal)
+        raise error
 
     async def _send(self, path: str, body: Json, via: str | None) -> httpx.Response:
         url = self._provider.url(path)
@@ -154,7 +178,7 @@ class Exchange:
                     closed = done or event.event in ("message_stop", "response.completed")
                     if closed:
                         await _trailing(events, _DRAIN_SECONDS)  # Reading to the end keeps the connection.
-                    if data and not done:
+                    if data.strip() not in ("", "null") and not done:
                         for chunk in self._fed(wire, json.loads(data)):
                             yield chunk
         else:  # Some servers ignore `stream`.

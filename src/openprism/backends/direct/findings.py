@@ -24,8 +24,13 @@ def model_finding(
 ) -> Finding:
     if problem and problem.reason != "unknown_model":
         return failure(check, problem)
-    if not served:
-        return Finding(check, "warn", f"{provider.name} lists no models.", "Run `openprism doctor --live` to try it.")
+    if provider.profile.deployments or not served:
+        return Finding(
+            check,
+            "warn",
+            f"{provider.name} lists no models that can be called.",
+            "Run `openprism doctor --live` to try it.",
+        )
     # Ollama lists "llama3:latest" for "llama3", and OpenRouter takes suffixes such as ":nitro".
     if not {model.id, f"{model.id}:latest", model.id.rpartition(":")[0]}.isdisjoint(served):
         return Finding(check, "ok", f"family {model.family}")

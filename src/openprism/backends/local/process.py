@@ -49,9 +49,11 @@ class ModelProcess:
         self.busy = False
 
     async def run(self, generation: Generation) -> AsyncGenerator[Chunk, None]:
-        if self._turn.locked():
-            yield Status("queued")
+        if queued := self._turn.locked():
+            yield Status("queued", queued=True)
         async with self._turn:
+            if queued:
+                yield Status("sent")
             try:
                 child = await self._started()
                 self.busy = True

@@ -115,6 +115,7 @@ def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any
     # opencode writes 0 for a price that it was not given, and for a subscription's.
     if not (any(prices) or hosted or model_id.endswith(":free")):
         prices = [None, None]
+    known: Facts = facts | {"chat": facts["chat"] and looks_like_chat(model_id)}
     return Model(
         provider,
         model_id,
@@ -123,7 +124,7 @@ def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any
         output_price=prices[1],
         cached_price=number(dig(cost, "cache.read")) or None,
         by_name_only=status == "deprecated" or (hosted and (api_key == "public" or not any(prices))),
-        **facts | {"chat": facts["chat"] and looks_like_chat(model_id)},
+        **known,
     )
 
 

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from openprism.config.yaml_document import ANY_CASE, Location, Section
-from openprism.core.messages import Params
+from openprism.core.messages import Effort, Params
 from openprism.core.presets import KnowledgeSpec, Preset, SearchSpec, SeatSpec, Trigger, preset_key
 
 _TOKENS = re.compile(r"<(?P<below>\d+)|>(?P<above>\d+)|(?P<low>\d*)-(?P<high>\d*)|(?P<exact>\d+)")
 _Mode = Annotated[Literal["fusion", "self-ensemble", "direct"], ANY_CASE]
+_Effort = Annotated[Effort, ANY_CASE]
 # A judge knows panelists by letter.
 _Size = Annotated[int, Field(ge=0, le=26)]
 
@@ -38,6 +39,7 @@ class ParamsEntry(Section):
     frequency_penalty: float | None = None
     think: bool | None = None
     think_budget: int | None = Field(default=None, ge=0)
+    effort: _Effort | None = None
 
     def params(self, system: str | None = None) -> Params:
         """Zero means unset for all but the temperature."""
@@ -48,6 +50,7 @@ class ParamsEntry(Section):
             self.frequency_penalty or None,
             self.think,
             self.think_budget or None,
+            effort=self.effort,
         )
 
 
@@ -165,6 +168,7 @@ class PresetEntry(_Seating):
     description: str = ""
     mode: _Mode = "fusion"
     params: ParamsEntry | None = None
+    effort: _Effort | None = None
     layers: None = Field(default=None, exclude=True)
 
     @field_validator("layers", mode="before")
@@ -191,6 +195,7 @@ class PresetEntry(_Seating):
             size=self.size or len(self._seated()),
             coding=self.coding,
             params=self.params.params() if self.params else Params(),
+            effort=self.effort,
             judge=self.judge.spec() if self.judge else None,
             judged=not self.judge or self.judge.enabled is not False,
             mode=self.mode,
@@ -289,6 +294,7 @@ class SkillEntry(Section):
     mode: _Mode
     strategy: StrategyEntry
     params: ParamsEntry = Field(default_factory=ParamsEntry)
+    effort: _Effort | None = None
 
     @field_validator("strategy")
     @classmethod
@@ -313,6 +319,7 @@ class SkillEntry(Section):
             panel=seats,
             size=len(seats) or strategy.size,
             coding=strategy.coding,
+            effort=self.effort,
             judged=False,
             mode=self.mode,
             triggers=tuple(entry.trigger() for entry in self.triggers),

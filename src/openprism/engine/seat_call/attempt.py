@@ -43,6 +43,7 @@ class Attempt:
     async def run(self, backend: Backend) -> End:
         async with aclosing(backend.stream(self._call)) as chunks:
             async for chunk in chunks:
+                self._call.silence.restart()
                 self._take(chunk)
                 if self._room < 0:
                     self.end = End(truncated=True)
@@ -62,6 +63,8 @@ class Attempt:
             return
         elif isinstance(chunk, Status):
             self._deadline.follow(chunk)
+            if chunk.queued:
+                self._call.silence.pause()
             self._state.emit(SeatStatus(self._index, chunk.text))
             return
         elif isinstance(chunk, Usage):
@@ -74,6 +77,7 @@ class Attempt:
 
     def _used_tool(self, use: ToolUse) -> None:
         redactor = self._state.redactor
+        self._call.silence.pause()  # The tool may still be running.
         self._text.restart()
         if use.source:
             self.sources.append(redactor.text(use.source))

@@ -1,31 +1,31 @@
 """One seat's whole call, from its first message to a `Reply`. It is the same for a judge, and on every backend."""
 
 import asyncio
-import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from openprism.core.backend import Access, Call, CallError, End, Model, Reason, Seat
 from openprism.core.events import SeatRetrying
-from openprism.core.messages import Message
+from openprism.core.messages import Message, Params
 from openprism.core.request import Tool
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
 from openprism.engine.budget import SMALLEST_ANSWER, Budget
 from openprism.engine.prompts import told_no_tools, without_tool_turns
+from openprism.engine.seat_call.allowance import cap_within
 from openprism.engine.seat_call.attempt import Attempt
 from openprism.engine.seat_call.deadline import Deadline
 from openprism.engine.seat_call.meter import Meter
 from openprism.engine.seat_call.reply_text import Reader
+from openprism.engine.seat_call.retries import wait_after
+from openprism.engine.seat_call.silence import SilenceLimit
 from openprism.engine.seat_call.toolset import Toolset
 from openprism.engine.state import RunState
 from openprism.errors import OpenPrismError
 
 MAX_TOOL_TURNS = 6
-_ATTEMPTS = 4
-_ATTEMPTS_WHEN_CROWDED = 8
-_FIRST_WAIT = 0.4
+_MOST_LOWERINGS = 4
 _LONGEST_ERROR = 700
 _TAKES_NO_TOOLS = "does not take tools, so it answered without them"
 _TRY_AGAIN = "Try again, or choose another model."
@@ -59,6 +59,9 @@ class SeatCall:
         self._started = state.now()
         self._deadline: Deadline
         self._meter = Meter(state, seat, budget, is_judge=index is None)
+        self._silence = SilenceLimit(state.plan.silence)
+        self._account_caps: list[int] = []
+        """Each output cap that a small account has forced, the lowest last."""
         self._parts: list[str] = []
         self._sources: list[str] = []
         self._last_error = ""
@@ -96,7 +99,7 @@ class SeatCall:
 
     def _timeout_message(self) -> str:
         advice = "Raise OPENPRISM_PANEL_TIMEOUT (or a timeout that config.yaml sets), or choose a quicker model."
-        message = f"No whole answer within {self._deadline.seconds:.3g} s. {advice}"
+        message = f"No whole answer within {self._deadline.seconds:.4g} s. {advice}"
         return f"{message} Its last error: {self._last_error}" if self._last_error else message
 
     def _finished(self) -> Reply:
@@ -105,6 +108,9 @@ class SeatCall:
             self._state.note(f"{self._seat.ref} was cut off at its output limit, so its answer is incomplete.")
         if reply.text or self.end.tool_calls:
             return reply
+        if reply.truncated and self._account_caps:
+            hint = "Add credit or raise the account's limit, or ask for a lower effort."
+            return self._reply("empty", f"It used all the output that its account allows before answering. {hint}")
         if reply.truncated:
             return self._reply("empty", "It used its whole output limit before answering. Raise OPENPRISM_MAX_TOKENS.")
         return self._reply("empty", f"It replied with no answer text. {_TRY_AGAIN}")
@@ -197,39 +203,54 @@ class SeatCall:
         choice = "none" if last else None
         if self._client_tools:
             choice = plan.tool_choice
-        attempt = 0
+        params = self._seat.params
+        if plan.effort:
+            params = params.over(Params(effort=plan.effort))
+        attempt = 1
         while True:
-            attempt += 1
             call = Call(
                 self._seat.model,
                 tuple(messages),
-                self._meter.cap(messages, specs),
-                params=self._seat.params,
+                min([self._meter.cap(messages, specs), *self._account_caps]),
+                params=params,
                 tools=specs,
                 tool_choice=choice,
                 access=self._access,
                 attempt=attempt,
                 via=plan.via,
+                silence=self._silence,
             )
             try:
                 return await self._attempt(call)
             except CallError as error:
                 self._last_error = str(error)
-                if not self._may_retry(error, attempt):
+                if self._reader and self._reader.committed:
                     raise
+                if self._lower_cap_for(error, call):
+                    continue
                 wait = self._wait_after(error, attempt)
             self._state.emit(SeatRetrying(self._index, self._state.redactor.error(self._last_error), wait))
             await asyncio.sleep(wait)
+            attempt += 1
 
-    def _may_retry(self, error: CallError, attempt: int) -> bool:
-        if self._reader and self._reader.committed:
+    def _lower_cap_for(self, error: CallError, call: Call) -> bool:
+        """Whether the account would take the call with the cap that is now in force."""
+        if error.allowance is None or len(self._account_caps) >= _MOST_LOWERINGS:
             return False
-        return error.transient and attempt < (_ATTEMPTS_WHEN_CROWDED if error.crowded else _ATTEMPTS)
+        cap = cap_within(error.allowance, call, self._state.plan, is_judge=self._index is None)
+        if cap is None:
+            return False
+        self._account_caps.append(cap)
+        limit = "credit" if error.reason == "no_credit" else "token limit"
+        self._state.note(
+            f"The output cap of {self._seat.ref} was lowered to {cap:,} tokens, to fit its account's {limit}."
+        )
+        return True
 
     def _wait_after(self, error: CallError, attempt: int) -> float:
-        wait = error.retry_after
+        wait = wait_after(error, attempt)
         if wait is None:
-            wait = _FIRST_WAIT * 2 ** min(attempt - 1, 3) * random.uniform(0.75, 1.25)
+            raise error
         if wait >= self._deadline.left():
             raise CallError(error.reason, f"{error} A wait of {wait:.0f} s would pass the deadline.") from None
         return wait
@@ -241,7 +262,8 @@ class SeatCall:
             self._reader.begin()
         billed = True
         try:
-            self.end = await attempt.run(self._seat.backend)
+            async with self._silence.enforced():
+                self.end = await attempt.run(self._seat.backend)
             if attempt.usage and attempt.usage.cost_usd is None:
                 call = replace(call, model=await self._priced(call.model))
         except CallError as error:

@@ -14,6 +14,7 @@ from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json, dumps
 from openprism.gateway.protocols.request import (
     MOST_MESSAGES,
+    SDK_EFFORTS,
     CompletionRequest,
     image_at,
     tool_spec,
@@ -103,6 +104,7 @@ class _Format(RequestModel):
 
 class _Output(RequestModel):
     format: _Format | None = None
+    effort: str | None = None
 
 
 class MessagesRequest(CompletionRequest):
@@ -131,9 +133,11 @@ class MessagesRequest(CompletionRequest):
         return tuple(tool_spec(tool.name, tool.description, tool.input_schema) for tool in tools), chosen
 
     def params(self) -> Params:
-        if not (self.output_config and self.output_config.format):
+        output = self.output_config or _Output()
+        self.effort = self.effort or SDK_EFFORTS.get(output.effort)
+        if not output.format:
             return super().params()
-        schema = {"name": "answer", "schema": self.output_config.format.json_schema}
+        schema = {"name": "answer", "schema": output.format.json_schema}
         return replace(super().params(), response_format={"type": "json_schema", "json_schema": schema})
 
 

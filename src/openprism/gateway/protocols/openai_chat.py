@@ -13,6 +13,7 @@ from openprism.gateway.http_errors import HttpError
 from openprism.gateway.json_body import Json, dumps
 from openprism.gateway.protocols.request import (
     MOST_MESSAGES,
+    SDK_EFFORTS,
     CompletionRequest,
     image_at,
     tool_spec,
@@ -91,6 +92,7 @@ class ChatRequest(CompletionRequest):
     messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     max_completion_tokens: int | None = None
     frequency_penalty: float | None = None
+    reasoning_effort: str | None = None
     n: int | None = Field(default=None, ge=1, le=1)
     response_format: dict[str, Any] | None = None
     stream_options: _StreamOptions | None = None
@@ -111,6 +113,9 @@ class ChatRequest(CompletionRequest):
 
     def params(self) -> Params:
         self.max_tokens = self.max_completion_tokens or self.max_tokens
+        self.effort = self.effort or SDK_EFFORTS.get(self.reasoning_effort)
+        if self.think is None and self.reasoning_effort == "none":
+            self.think = False
         shape = self.response_format or {"type": "text"}
         if shape.get("type") not in ("text", "json_object", "json_schema"):
             raise invalid("response_format.type should be text, json_object or json_schema.")

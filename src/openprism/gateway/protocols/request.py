@@ -1,11 +1,13 @@
 """What a caller asks for, in the terms that all protocols share."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
-from openprism.core.messages import Image, Message, Params, ToolSpec
+from openprism.core.effort import EFFORTS
+from openprism.core.messages import Effort, Image, Message, Params, ToolSpec
 from openprism.core.request import Request
 from openprism.gateway.http_errors import HttpError
 from openprism.gateway.protocols.openfusion import OpenFusionFields
@@ -13,6 +15,8 @@ from openprism.gateway.request_body import invalid
 
 MOST_MESSAGES = 10_000
 """A body full of tiny ones would hold up every other request for seconds."""
+SDK_EFFORTS: dict[str | None, Effort] = {"minimal": "low", "xhigh": "max", **{name: name for name in EFFORTS}}
+"""The levels that the makers' own clients send, as ours."""
 
 
 class CompletionRequest(OpenFusionFields):
@@ -22,6 +26,7 @@ class CompletionRequest(OpenFusionFields):
     stream: bool | None = None
     max_tokens: int | None = None
     temperature: float | None = None
+    effort: Effort | None = None
     panel_events: bool | None = None
 
     def conversation(self) -> Iterable[Message]:
@@ -32,7 +37,7 @@ class CompletionRequest(OpenFusionFields):
         return (), None
 
     def params(self) -> Params:
-        return self.params_with(self.temperature, self.max_tokens)
+        return replace(self.params_with(self.temperature, self.max_tokens), effort=self.effort)
 
     def request(self, messages: tuple[Message, ...], *, save: bool, via: str) -> Request:
         tools, choice = self.client_tools()

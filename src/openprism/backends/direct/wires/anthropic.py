@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of
+from openprism.backends.direct.wires.thinking import anthropic_thinking
+from openprism.backends.direct.wires.wire import Json, arguments_of, echoed, refused, text_of
 from openprism.backends.facts import count, dig
 from openprism.config.provider_table import ProviderProfile
 from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
-from openprism.core.messages import Echo, Image, Message, Params, ToolCall
+from openprism.core.messages import Echo, Image, Message, ToolCall
 
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ECHOED = ("text", "thinking", "redacted_thinking", "tool_use")
@@ -23,6 +24,7 @@ class AnthropicWire:
 
     def __init__(self, call: Call, profile: ProviderProfile) -> None:
         self._call = call
+        self._profile = profile
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._usage: Json = {}
@@ -41,10 +43,9 @@ class AnthropicWire:
                 body["system"] = message.text
         if params.temperature is not None:
             body["temperature"] = params.temperature
-        if thinking := _thinking(params):
-            body["thinking"] = thinking
+        body |= anthropic_thinking(call, self._profile)
         if schema := dig(params.response_format, "json_schema.schema"):
-            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
         if call.tools:
             body["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in call.tools
@@ -130,21 +131,11 @@ class AnthropicWire:
         calls = []
         for block in blocks:
             if block["type"] == "tool_use":
-                arguments = block.pop("partial_json", "") or json.dumps(block.get("input") or {})
+                arguments = arguments_of(block.pop("partial_json", "") or json.dumps(block.get("input") or {}))
                 block["input"] = _object(arguments)
                 calls.append(ToolCall(text_of(block["id"]), text_of(block["name"]), arguments))
         echo = Echo(self._call.model.provider, self.name, blocks) if calls else None
         yield End(self._stop in ("max_tokens", "model_context_window_exceeded"), tuple(calls), echo, self._model)
-
-
-def _thinking(params: Params) -> Json | None:
-    if params.think is False:
-        return {"type": "disabled"}
-    if params.think_budget:
-        return {"type": "enabled", "budget_tokens": params.think_budget}
-    if params.think:
-        return {"type": "adaptive"}
-    return None
 
 
 def usage_of(usage: Json) -> Usage:
@@ -152,7 +143,7 @@ def usage_of(usage: Json) -> Usage:
     read, cached, stored = (count(usage.get(name)) for name in _INPUT)
     if read is not None:
         read += (cached or 0) + (stored or 0)
-    return Usage(read, count(usage.get("output_tokens")), cached_tokens=cached or 0)
+    return Usage(read, count(usage.get("output_tokens")), cached_tokens=cached or 0, cache_write_tokens=stored or 0)
 
 
 def image_block(image: Image) -> Json:

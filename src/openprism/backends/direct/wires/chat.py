@@ -1,32 +1,20 @@
 """OpenAI's Chat Completions, as each provider really speaks it."""
 
-import secrets
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from openprism.backends.direct.wires.thinking import chat_thinking
+from openprism.backends.direct.wires.tool_fragments import ToolFragments
 from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.backends.facts import count, dig, number
-from openprism.config.provider_table import ProviderProfile, Thinking
+from openprism.config.provider_table import ProviderProfile
 from openprism.core.backend import Call, CallError, Chunk, End, Text, Thought, Usage
-from openprism.core.messages import Echo, Message, Params, ToolCall
+from openprism.core.messages import Echo, Message, ToolCall
 
 _TRUNCATED = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "sensitive")
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "malformed_function_call")
-_THINKING_ON: dict[Thinking, Json] = {
-    "reasoning_effort": {"reasoning_effort": "high"},
-    "reasoning": {"reasoning": {"effort": "high"}},
-    "thinking": {"thinking": {"type": "enabled"}},
-    "enable_thinking": {"enable_thinking": True},
-    "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": True}},
-}
-_THINKING_OFF: dict[Thinking, Json] = {
-    "reasoning_effort": {"reasoning_effort": "none"},
-    "reasoning": {"reasoning": {"effort": "none"}},
-    "thinking": {"thinking": {"type": "disabled"}},
-    "enable_thinking": {"enable_thinking": False},
-    "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": False}},
-}
+_CACHED = ("prompt_tokens_details.cached_tokens", "cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens")
 
 
 class ChatWire:
@@ -42,7 +30,7 @@ class ChatWire:
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
         self._extra: Json = {}
-        self._calls: dict[Any, Json] = {}
+        self._calls = ToolFragments()
         self._refusal = ""
         self._finish = ""
         self._model: str | None = None
@@ -64,7 +52,7 @@ class ChatWire:
             "stream": True,
             profile.cap: call.max_tokens,
             **{name: value for name, value in optional.items() if value is not None},
-            **_thinking(profile.thinking, params),
+            **chat_thinking(call, profile),
         }
         if profile.ask_for_usage:
             body["stream_options"] = {"include_usage": True}
@@ -97,7 +85,7 @@ class ChatWire:
         return sent | (echoed(message, self._call, self.name) or {})
 
     def feed(self, event: Json) -> Iterator[Chunk]:
-        choice = (event.get("choices") or [{}])[0]
+        choice = (event.get("choices") or [{}])[0] or {}
         delta = choice.get("delta") or choice.get("message") or {}
         content = delta.get("content")
         if len(delta) > 1 or content is None:
@@ -140,7 +128,7 @@ class ChatWire:
         if extra := delta.get("extra_content"):
             self._extra = {"extra_content": extra}
         for fragment in delta.get("tool_calls") or ():
-            self._add_fragment(fragment)
+            self._calls.add(fragment)
             yield Thought("")
 
     def _add_detail(self, detail: Json) -> None:
@@ -152,25 +140,6 @@ class ChatWire:
             last |= {key: value for key, value in detail.items() if value} | {field: text}
         else:
             self._details.append(dict(detail))
-
-    def _add_fragment(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        call = self._calls.setdefault(self._call_key(fragment, function), {"id": "", "name": "", "arguments": []})
-        call["id"] = call["id"] or text_of(fragment.get("id"))
-        call["name"] = call["name"] or text_of(function.get("name"))
-        call["arguments"].append(text_of(function.get("arguments")))
-        if extra := fragment.get("extra_content"):
-            call["extra_content"] = extra
-
-    def _call_key(self, fragment: Json, function: Json) -> Any:
-        """With no index and no id, a name starts a call and anything else continues the last."""
-        if fragment.get("index") is not None:
-            return fragment["index"]
-        if fragment.get("id"):
-            return fragment["id"]
-        if function.get("name"):
-            return len(self._calls)
-        return next(reversed(self._calls), 0)
 
     def finish(self, closed: bool) -> Iterator[Chunk]:
         if self._finish in _FILTERED or self._refusal:
@@ -184,19 +153,16 @@ class ChatWire:
                 rejected=False,
             )
         if closed or self._finish:
-            calls = tuple(map(_received_call, self._calls.values()))
+            calls = self._calls.finished()
             echo = self._echo(calls) if calls else None
-            yield End(self._finish in _TRUNCATED, calls, echo, self._model)
+            yield End(self._finish in _TRUNCATED, tuple(call for call, _ in calls), echo, self._model)
 
-    def _echo(self, calls: tuple[ToolCall, ...]) -> Echo:
+    def _echo(self, calls: list[tuple[ToolCall, Json]]) -> Echo:
         fields: Json = {field: "".join(parts) for field, parts in self._reasoning.items()}
         fields["content"] = "".join(self._content) or None
         if (self._profile.name, self._call.model.family) == ("cerebras", "glm") and "reasoning" in fields:
             fields["content"] = f"<think>\n{fields.pop('reasoning')}\n</think>\n\n{fields['content'] or ''}"
-        fields["tool_calls"] = [
-            _sent_call(call) | {key: raw[key] for key in raw.keys() & {"extra_content"}}
-            for call, raw in zip(calls, self._calls.values(), strict=True)
-        ]
+        fields["tool_calls"] = [_sent_call(call) | extra for call, extra in calls]
         if self._details:
             fields["reasoning_details"] = self._details
         return Echo(self._call.model.provider, self.name, fields | self._extra)
@@ -206,29 +172,18 @@ def _sent_call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
-def _received_call(call: Json) -> ToolCall:
-    call_id = call["id"] or secrets.token_hex(5)[:9]  # Some Mistral models take only ids of nine characters.
-    arguments = "".join(call["arguments"]).strip() or "{}"
-    return ToolCall(call_id, call["name"], arguments)
-
-
-def _thinking(style: Thinking, params: Params) -> Json:
-    if params.think is False:
-        return _THINKING_OFF[style]
-    budget = params.think_budget
-    if budget and style == "reasoning":
-        return {"reasoning": {"max_tokens": budget}}
-    if budget and style == "enable_thinking":
-        return {"enable_thinking": True, "thinking_budget": budget}
-    if budget or params.think:
-        return _THINKING_ON[style]
-    return {}
-
-
 def _usage(usage: Json) -> Usage:
     read, written, total = (count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total"))
     if read is not None and total is not None:  # Gemini and xAI leave reasoning out of the completion count.
         written = max(written or 0, total - read)
+    cached = max(count(dig(usage, path)) or 0 for path in _CACHED)
+    stored = count(dig(usage, "prompt_tokens_details.cache_write_tokens")) or 0
+    return Usage(read, written, _cost(usage), min(cached, read or 0), min(stored, read or 0))
+
+
+def _cost(usage: Json) -> float | None:
+    if usage.get("is_byok"):  # OpenRouter's `cost` is then only its fee, and the maker bills the user for the rest.
+        upstream = number(dig(usage, "cost_details.upstream_inference_cost"))
+        return None if upstream is None else upstream + (number(usage.get("cost")) or 0)
     costs = (number(usage.get("cost")), number(usage.get("cost_usd")), number(usage.get("cost_in_usd_ticks"), 1e-10))
-    cached = count(dig(usage, "prompt_tokens_details.cached_tokens")) or 0
-    return Usage(read, written, next((cost for cost in costs if cost is not None), None), min(cached, read or 0))
+    return next((cost for cost in costs if cost is not None), None)

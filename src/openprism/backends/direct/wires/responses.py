@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of, tool_images_apart
+from openprism.backends.direct.wires.thinking import responses_thinking
+from openprism.backends.direct.wires.wire import Json, arguments_of, echoed, refused, text_of, tool_images_apart
 from openprism.backends.facts import count, dig
 from openprism.config.provider_table import ProviderProfile
 from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
@@ -21,6 +22,7 @@ class ResponsesWire:
 
     def __init__(self, call: Call, profile: ProviderProfile) -> None:
         self._call = call
+        self._profile = profile
         self._streaming: object = _NOTHING
         """The output item that text last came from."""
         self._items: list[Json] = []
@@ -42,10 +44,7 @@ class ResponsesWire:
         }
         sampling = {"temperature": params.temperature, "frequency_penalty": params.frequency_penalty}
         body |= {name: value for name, value in sampling.items() if value is not None}
-        if params.think is False:
-            body["reasoning"] = {"effort": "none"}
-        elif params.think or params.think_budget:
-            body["reasoning"] = {"effort": "high"}
+        body |= responses_thinking(call, self._profile)
         if shape := params.response_format:
             body["text"] = {"format": {**(shape.get("json_schema") or {}), "type": shape.get("type")}}
         if call.tools:
@@ -98,8 +97,7 @@ class ResponsesWire:
                 for index, part in self._parts("output_text"):
                     yield from self._text(index, part["text"])
             if usage := response.get("usage"):
-                read, cached = count(usage.get("input_tokens")), count(dig(usage, "input_tokens_details.cached_tokens"))
-                yield Usage(read, count(usage.get("output_tokens")), cached_tokens=min(cached or 0, read or 0))
+                yield _usage(usage)
 
     def _text(self, item: object, text: object) -> Iterator[Chunk]:
         """One reply can hold several messages, which must not run into each other."""
@@ -121,7 +119,7 @@ class ResponsesWire:
         if why == "content_filter":
             raise refused(why)
         calls = tuple(
-            ToolCall(text_of(item["call_id"]), text_of(item["name"]), text_of(item.get("arguments")) or "{}")
+            ToolCall(text_of(item["call_id"]), text_of(item["name"]), arguments_of(text_of(item.get("arguments"))))
             for item in self._items
             if item.get("type") == "function_call"
         )
@@ -139,3 +137,10 @@ class ResponsesWire:
         if len(whole) == len(self._items):
             return whole
         return [{key: value for key, value in item.items() if key != "id"} for item in whole]
+
+
+def _usage(usage: Json) -> Usage:
+    read = count(usage.get("input_tokens"))
+    cached = count(dig(usage, "input_tokens_details.cached_tokens")) or 0
+    stored = count(dig(usage, "input_tokens_details.cache_write_tokens")) or 0
+    return Usage(read, count(usage.get("output_tokens")), None, min(cached, read or 0), min(stored, read or 0))

@@ -1,5 +1,6 @@
 """What the protocols have in common."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -58,6 +59,11 @@ def text_of(value: Any) -> str:
     if not isinstance(value, str | None):
         raise TypeError("text is not a string")
     return value or ""
+
+
+def arguments_of(text: str) -> str:
+    """A tool call's arguments. Some servers send an empty object before them, and some send nothing for none."""
+    return re.sub(r"^(?:\{\}\s*)+(?=\{)", "", text.strip()) or "{}"
 
 
 def refused(detail: str) -> CallError:
