@@ -35,3 +35,12 @@ def test_presets_that_were_made_over_http_are_served_whole(world, serve):
         assert len(world.provider.requests) == calls
     assert gateway.http.post("/v1/presets", json={"name": "new", "panel": ["hub/glm-5"]}).status_code == 201
     assert json.loads((world.home / "gateway-presets.json").read_text())[:3] == stored
+
+
+def test_a_saved_gateway_preset_wins_over_a_newer_built_in_one(world, serve):
+    stored = json.loads((FIXTURES / "gateway-presets-v1.json").read_text())[0] | {"name": "cheap"}
+    world.write({"gateway-presets.json": json.dumps([stored])}, world.home)
+    gateway = serve()
+    assert gateway.http.get("/v1/presets/cheap").json()["description"] == "Two"
+    assert gateway.http.delete("/v1/presets/cheap").status_code == 204
+    assert gateway.post(model="cheap").json()["grade"] == "full"

@@ -266,7 +266,9 @@ def test_a_run_never_fails_or_stalls_for_want_of_the_catalogue(world, trouble):
 
     world.provider.routes["/api.json"] = {"hangs": hang, "fails": Fail(500)}.get(trouble, {"a": [1]})
     if trouble == "cache is damaged":
-        world.write({"cache/catalogue.json": '{"hub": 3}'}, world.home)
+        world.write({"cache/catalogue-2.json": '{"hub": 3}'}, world.home)
+    if trouble == "hangs":  # Only the first choice of a panel waits for it.
+        world.write({"cache/catalogue-failed.json": "true"}, world.home)
     world.set(catalogue=f"{world.provider.origin}/api.json", panel=None)
     assert world.run().grade == "full"
 

@@ -463,3 +463,13 @@ def test_recorded_maths_answers_score_as_their_publishers_scored_them(world, pro
         recorded = sum(task["correct"][model] for task in tasks) / len(tasks)
         assert rows(report)[model]["tasks"] == len(tasks)
         assert rows(report)[model]["accuracy"] == pytest.approx(recorded, abs=0.02)
+
+
+def test_a_refused_default_seat_is_not_scored_with_another_models_answers(world, provider):
+    sums(world, 2)
+    world.configure(models=[*PRICED, {"id": "glm-4", "input_price": 10, "output_price": 10}])
+    world.set(panel="research")
+    provider.script("glm-5", Fail(404, "No such model"))
+    world.cli("eval", "tasks.jsonl", "--max-cost", 100)
+    assert provider.seen("glm-5")
+    assert not provider.seen("glm-4")

@@ -83,7 +83,7 @@ def test_it_connects_without_a_configuration_and_takes_a_fix_without_a_restart(w
         (world.home / "providers.json").unlink()
         text, failed = host.call("research", question="q")
         assert failed
-        assert "three ways to start" in text
+        assert "four ways to start" in text
         world.configure()
         assert host.call("research", question="q")[0].startswith("Grade: full")
 

@@ -65,7 +65,7 @@ def test_each_makers_dearest_recent_chat_model_is_seated(unpinned):
         model("openai/gpt-7-mini", 1, 30),
         model("google/gemini-5-image", 1, 40),
         model("google/gemini-5-pro", 20, 12),
-        model("google/gemini-5-ultra", 20, 30, expiration_date="2027-02-01"),
+        model("google/gemini-5-ultra", 20, 30, expiration_date="2026-02-01"),
         model("x-ai/grok-6:free", 1, 0),
         model("openrouter/auto", 1, -1e6),
         model("qwen/qwen4-coder", 9, 2),

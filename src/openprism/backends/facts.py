@@ -1,12 +1,15 @@
 """Reading `Model` fields out of the rows of a provider's list and of the models.dev catalogue."""
 
 import math
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 Facts = dict[str, Any]
 _NOT_CHAT = ("embedding", "image", "audio", "rerank", "moderation")
+_RETIRING_SECONDS = 90 * 86400
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _CONTEXT = ("context_length", "context_window", "max_context_length", "max_model_len", "max_input_tokens", "meta.n_ctx")
 _MAX_OUTPUT = ("top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
 
@@ -77,6 +80,8 @@ def from_listing(row: dict[str, Any]) -> Facts:
         max_output=count(_first(row, *_MAX_OUTPUT)) or None,
         images=_takes_images(row),
         tools=_takes_tools(row),
+        reasoning=_reasons(row),
+        efforts=_listed_efforts(row) or None,
         released=_released(row),
         score=number(dig(row, "benchmarks.artificial_analysis.intelligence_index")),
         by_name_only=_is_retired(row) or None,
@@ -85,7 +90,8 @@ def from_listing(row: dict[str, Any]) -> Facts:
 
 
 def _is_chat(row: dict[str, Any]) -> bool | None:
-    if dig(row, "capabilities.completion_chat") is False or row.get("type") in _NOT_CHAT:
+    stated = _first(row, "capabilities.completion_chat", "capabilities.chat_completion")
+    if stated is False or row.get("type") in _NOT_CHAT:
         return False
     return _text_only(dig(row, "architecture.output_modalities"))
 
@@ -111,6 +117,35 @@ def _takes_tools(row: dict[str, Any]) -> bool | None:
     return _has(row.get("supported_parameters"), "tools")
 
 
+def _reasons(row: dict[str, Any]) -> bool | None:
+    stated = _first(row, "capabilities.reasoning", "capabilities.thinking.supported")
+    if isinstance(stated, bool):
+        return stated
+    return _has(row.get("supported_parameters"), "reasoning")
+
+
+def _listed_efforts(row: dict[str, Any]) -> tuple[str, ...]:
+    """Anthropic has an object for each level, and OpenRouter a list."""
+    levels = dig(row, "capabilities.effort")
+    if isinstance(levels, dict):
+        return efforts_among([name for name, level in levels.items() if dig(level, "supported")])
+    return efforts_among(dig(row, "reasoning.supported_efforts"))
+
+
+def _catalogued_efforts(row: dict[str, Any]) -> tuple[str, ...]:
+    for option in _typed(row.get("reasoning_options"), list) or ():
+        if dig(option, "type") == "effort":
+            return efforts_among(option.get("values"))
+    return ()
+
+
+def efforts_among(names: Any) -> tuple[str, ...]:
+    """Those of these names that are effort levels, lowest first."""
+    if not isinstance(names, list | dict):
+        return ()
+    return tuple(level for level in _EFFORTS if level in names)
+
+
 def _released(row: dict[str, Any]) -> float | None:
     if row.get("owned_by") == "library":  # Ollama's date is when the file was pulled.
         return None
@@ -118,14 +153,18 @@ def _released(row: dict[str, Any]) -> float | None:
 
 
 def _is_retired(row: dict[str, Any]) -> bool:
-    if any(row.get(key) for key in ("deprecation", "shutdown_date", "expiration_date")):
+    """Some lists give every model an end, which may be decades away."""
+    end = when(_first(row, "deprecation.inference", "deprecation", "shutdown_date", "expiration_date"))
+    if end and end < time.time() + _RETIRING_SECONDS:
+        return True
+    if row.get("lifecycle_status") == "deprecated":
         return True
     return row.get("active") is False or row.get("lifecycle", "active") != "active"
 
 
 def from_catalogue(row: dict[str, Any]) -> Facts:
     return _known(
-        chat=_text_only(dig(row, "modalities.output")),
+        chat=row.get("type", "chat") == "chat" and _text_only(dig(row, "modalities.output")),
         input_price=number(dig(row, "cost.input")),
         output_price=number(dig(row, "cost.output")),
         cached_price=number(dig(row, "cost.cache_read")),
@@ -133,6 +172,9 @@ def from_catalogue(row: dict[str, Any]) -> Facts:
         max_output=count(dig(row, "limit.output")) or None,
         images=_has(dig(row, "modalities.input"), "image"),
         tools=_typed(row.get("tool_call"), bool),
+        reasoning=_typed(row.get("reasoning"), bool),
+        efforts=_catalogued_efforts(row) or None,
         released=when(row.get("release_date")),
+        line=_typed(row.get("family"), str),
         by_name_only=row.get("status") == "deprecated" or None,
     )

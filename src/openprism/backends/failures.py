@@ -29,7 +29,7 @@ _TOO_LONG = re.compile(
     r"range of input length|prompt (?:is )?too long|request_too_large|too_many_prompt_tokens"
 )
 _NO_MODEL = re.compile(
-    r"model_not_(?:found|available)|non-serverless model|deploymentnotfound|"
+    r"model_not_(?:found|available)|non-serverless|deploymentnotfound|"
     r"(?:invalid|unknown|no such|unsupported|not a valid) model|"
     r"model\b.{0,120}(?:not (?:be )?found|not exist|decommissioned|is not supported\.?$)"
 )

@@ -20,6 +20,8 @@ class BackendRow(NamedTuple):
     """It is the default judge if the user has it."""
     part_of: tuple[str, str] | None = None
     """The backend and the provider that this is only a name for."""
+    remote: bool = True
+    """It may be seated for a gateway's callers."""
 
 
 # When the user names none, the first that is ready is taken.
@@ -39,6 +41,11 @@ BACKENDS = {
         "", panel=False, everywhere=True, family="anthropic", default_model="opus", part_of=("direct", "anthropic")
     ),
 }
+
+
+def program_backends() -> list[str]:
+    """Those that run a program of the user's, with its own login."""
+    return [name for name, row in BACKENDS.items() if row.family and row.default_model and not row.part_of]
 
 
 def panel_backends() -> list[str]:

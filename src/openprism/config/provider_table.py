@@ -25,7 +25,7 @@ class ProviderProfile:
     key_variables: tuple[str, ...] = ()
     _: KW_ONLY
     catalogue: str | None = None
-    """Its id on models.dev, where that is not `name`."""
+    """Its id on models.dev, where that is not `name`. opencode calls it that, so a ref may too."""
     hosts: tuple[str, ...] = ()
     """Endings of other host names that have this profile."""
     wire: Literal["chat", "anthropic"] = "chat"
@@ -60,7 +60,7 @@ TABLE = (
     ProviderProfile(
         "alibaba",
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
-        ("ALIBABA_API_KEY",),
+        ("ALIBABA_API_KEY", "DASHSCOPE_API_KEY"),
         hosts=("aliyuncs.com",),
         thinking="enable_thinking",
         busy_codes=_codes("insufficient_quota"),

@@ -46,6 +46,11 @@ class Provider:
         return str(self.error) if self.error else None
 
     @property
+    def account(self) -> str:
+        """Tells one account from another. It holds the key, so only its hash may be kept."""
+        return " ".join([self.base_url, str(self.api_key), *dict(self.headers).values()])
+
+    @property
     def address(self) -> str:
         """The base URL without any password or query, fit to show."""
         url = urlsplit(self.base_url)
@@ -119,7 +124,7 @@ def providers_from_env(env: Environment) -> Iterator[Provider]:
                 url = url_from_env(row, env, env[variable])
             except ConfigError as error:
                 problem = error
-            ambient = variable not in env.own and row.name != "alibaba"
+            ambient = variable not in env.own and variable != "ALIBABA_API_KEY"  # No other tool reads that one.
             yield Provider(
                 name=row.name,
                 base_url=url,

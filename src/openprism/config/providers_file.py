@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from openprism.config.environment import Environment
+from openprism.config.ollama import OLLAMA, ollama_url
 from openprism.config.paths import read_text
 from openprism.config.provider_table import BY_NAME, ProviderProfile, profile_of
 from openprism.config.providers import Provider, clean_url, key_error, key_from_env, url_from_env
@@ -164,7 +165,7 @@ def _usual_url(known: ProviderProfile, key: str | None, env: Environment) -> str
     variable = _variable_in(key or "").upper()
     if variable in known.key_variables:
         return url_from_env(known, env, env.get(variable))
-    return known.base_url
+    return ollama_url(env) if known.name == OLLAMA else known.base_url
 
 
 def _declared_facts(entry: _Entry) -> dict[str, dict[str, Any]]:

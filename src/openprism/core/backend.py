@@ -37,6 +37,8 @@ class Model:
     efforts: tuple[str, ...] = ()
     released: float | None = None
     """Unix time."""
+    line: str | None = None
+    """The product line, by its maker's or the catalogue's name for it."""
     score: float | None = None
     """A published benchmark index; higher is stronger."""
     by_name_only: bool = False
@@ -223,6 +225,11 @@ class Offer(NamedTuple):
     troubles: Sequence[str] = ()
 
 
+def is_ollama_cloud(model_id: str) -> bool:
+    """Ollama passes these tags on to its hosted service."""
+    return model_id.lower().endswith((":cloud", "-cloud"))
+
+
 _LOCAL_SERVERS = ("ollama", "lmstudio", "vllm", "llamacpp")
 
 
@@ -293,12 +300,14 @@ class Backend(ABC):
 
     def runs_locally(self, model: Model) -> bool:
         """What the model is sent stays on the user's own machines."""
-        # Ollama passes these on to its hosted service.
-        hosted = model.id.lower().endswith((":cloud", "-cloud"))
-        return not hosted and self.is_local_provider(model.provider)
+        return not is_ollama_cloud(model.id) and self.is_local_provider(model.provider)
 
     def is_local_provider(self, provider: str) -> bool:
         return re.sub(r"[\W_]", "", provider.lower()) in _LOCAL_SERVERS
+
+    def account(self, provider: str) -> str:
+        """What tells the user's account at this provider from another. It may hold a key."""
+        return f"{self.name}/{provider}"
 
     async def is_configured(self, provider: str, model_id: str) -> bool:
         """Whether the operator has set it up, so that a remote caller may seat it."""
@@ -313,6 +322,18 @@ class Backend(ABC):
         return Finding(check, "ok", ": ".join(filter(None, [f"family {model.family}", await self.describe()])))
 
 
+class Reserves(ABC):
+    """The models that may take a seat that nobody named, if its own is refused."""
+
+    @abstractmethod
+    async def models(self, seated: Sequence[Model]) -> Sequence[Model]:
+        """Best first, on the seat's own backend, to sit beside those that are `seated`."""
+
+    @abstractmethod
+    def remember(self, model: Model, reason: Reason) -> None:
+        """Later runs pass this model over for a while."""
+
+
 @dataclass(frozen=True, slots=True)
 class Seat:
     """A model as a panelist or a judge."""
@@ -322,3 +343,5 @@ class Seat:
     model: Model
     backend: Backend = field(repr=False)
     params: Params = field(default_factory=Params)
+    reserves: Reserves | None = field(default=None, repr=False, compare=False)
+    """None for a model that the user named, which is never replaced."""

@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from openprism.core.presets import Place
 from openprism.core.results import Grade, Reply, Run
 
 
@@ -58,6 +59,15 @@ class SeatRetrying:
     seat: int | None
     error: str
     wait: float
+
+
+@dataclass(frozen=True, slots=True)
+class SeatReplaced:
+    """The seat's model, which nobody had named, was refused, and `model` has sat in its place."""
+
+    seat: int | None
+    model: str
+    place: Place
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +137,7 @@ Event = (
     | SeatReasoned
     | SeatStatus
     | SeatRetrying
+    | SeatReplaced
     | SeatFinished
     | SeatChecked
     | Graded

@@ -81,7 +81,7 @@ _ROUTER_WORDS = frozenset({"auto", "router", "openrouter", "openprism", "openfus
 _NOT_CHAT = re.compile(
     r"(?<![a-z])(?:embed\w*|rerank\w*|bge|e5|gte|minilm|voyage|tts|asr|stt|whisper|transcribe|speech|audio|realtime|"
     r"elevenlabs|deepgram|image|imagen|imagine|dall|flux|sdxl|\w*diffusion\w*|recraft|ideogram|seedream|banana|video|"
-    r"veo|sora|kling|wan|seedance|lyria|moderation|\w*guard|safety|ocr|davinci|babbage)(?![a-z])"
+    r"veo|sora|kling|wan|seedance|lyria|moderation|\w*guard|safety|ocr|davinci|babbage|aqa|^deep-research)(?![a-z])"
 )
 
 
@@ -112,6 +112,12 @@ def declared_family(name: str) -> str:
     """A family as a user wrote it. "Claude" and "anthropic" must not count as two."""
     known = (_FAMILY_OF_WORD[word] for word in words(name) if word in _FAMILY_OF_WORD)
     return next(known, "-".join(re.findall(r"\w+", name.lower())) or UNKNOWN)
+
+
+def maker_named(ref: str) -> str | None:
+    """The family whose word this whole ref is. Claude's aliases each name one line, and are looked up as such."""
+    word = ref.lower()
+    return None if word in CLAUDE_ALIASES else _FAMILY_OF_WORD.get(word)
 
 
 def looks_like_chat(model_id: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
+from openprism.core.backend import Seat
 from openprism.core.messages import Effort, Params
 
 PresetMode = Literal["fusion", "self-ensemble", "direct"]
@@ -15,6 +16,10 @@ class Place:
     backend: str
     provider: str
     model_id: str
+
+
+def place_of_seat(seat: Seat) -> Place:
+    return Place(seat.backend.name, seat.model.provider, seat.model.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,8 @@ class Preset:
     size: int = 4
     coding: bool = False
     """Those seats go to coding models."""
+    cheap: bool = False
+    """Those seats, and the default judge's, go to low-priced models."""
     task: Literal["research", "code"] = "research"
     """For a request that names no mode."""
     params: Params = field(default_factory=Params)
@@ -98,6 +105,8 @@ BUILT_IN = (
     Preset("research", "Four strong models of different makers", size=4, origin="built-in"),
     Preset("research-lean", "Three strong models of different makers", size=3, origin="built-in"),
     Preset("code", "Three coding models of different makers", size=3, coding=True, task="code", origin="built-in"),
+    Preset("cheap", "Three good low-priced models of different makers", size=3, cheap=True, origin="built-in"),
+    Preset("single", "One strong model, and no judge", size=1, mode="direct", origin="built-in"),
 )
 
 

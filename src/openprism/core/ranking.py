@@ -1,90 +1,158 @@
 """Choosing strong models of different makers, by rules that name no model."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from statistics import median_low
 
 from openprism.core.backend import Model
-from openprism.core.families import MAKERS, ROUTER, UNKNOWN, words
+from openprism.core.families import MAKERS, ROUTER, UNKNOWN, maker_named
+from openprism.core.lineup import RECENT, in_order, is_cheap
+from openprism.core.model_names import Tier, read_name
 
 PRICE_CEILING = 60.0
 """USD per million output tokens. A more expensive model is seated only by name."""
-_RECENT_SECONDS = 120 * 86400
-_LESSER = frozenset({"mini", "nano", "lite", "turbo", "fast", "highspeed", "tiny", "small", "free", "distill"})
-_TOP_TIER = frozenset({"opus", "pro", "max", "large", "ultra"})
-_LOW_TIER = frozenset({"haiku", "flash", "air", "instant", "oss", "gemma"})
-_CODING = frozenset({"coder", "code", "codestral", "devstral"})
+_LARGE_BILLIONS = 40
+_A_YEAR = 365 * 86400
 _MAKER_RANK = {family: rank for rank, family in enumerate(MAKERS)}
 _RESPONSES_ONLY = re.compile(r"(?:^|/)(?:gpt|o\d).*-(?:pro|codex|deep-research)(?:-|$)|(?:^|/)codex-")
+_SPECIALIST = re.compile(
+    r":(?:free|batch)$|(?<![a-z])(?:research|search|computer-use|robotics|multi-agent|live|mt|character|contributor)(?![a-z])"
+)
 
 
-def responses_only(model_id: str) -> bool:
-    """OpenAI serves these through its Responses API alone."""
-    return bool(_RESPONSES_ONLY.search(model_id.lower()))
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """The candidates for seats that nobody named."""
+
+    makers: tuple[tuple[Model, ...], ...]
+    """Each maker's models, best first. The maker with the strongest model comes first."""
+    cheap: bool = False
+
+    def only(self, keep: Callable[[Model], bool]) -> "Ranking":
+        """Without the other models, such as those over a price. A maker ranks by the best that it has left."""
+        kept = (tuple(filter(keep, models)) for models in self.makers)
+        return _ranked_makers([models for models in kept if models], self.cheap)
+
+    def panel(self, size: int) -> list[Model]:
+        """Each maker's best model, strongest first."""
+        makers = [models for models in self.makers if models[0].family != UNKNOWN]
+        if len(makers) < 2:
+            makers = list(self.makers)
+        if self.cheap:
+            makers = [models for models in makers if is_cheap(models[0])] or makers
+        panel = [models[0] for models in makers]
+        if len(panel) == 1:  # A second model still gives the judge something to compare.
+            panel += self._seconds(panel[0])[:1]
+        return panel[:size]
+
+    def _seconds(self, first: Model) -> list[Model]:
+        others = [models[0] for models in self.makers if models[0].family != first.family]
+        own = [model for models in self.makers for model in models if model.family == first.family]
+        return [*others, *(model for model in own if model.id != first.id)]
+
+    def after(self, model: Model, seated: Collection[Model]) -> list[Model]:
+        """Who takes this model's seat, in turn: its maker's next two, each unseated maker's best, then the rest."""
+        refs = {one.ref for one in (model, *seated)}
+        taken = {one.family for one in (model, *seated)}
+        own = [one for models in self.makers for one in models if one.family == model.family and one.ref not in refs]
+        own = list(_varied(own))
+        others = [models[0] for models in self.makers if models[0].family not in taken]
+        return [*own[:2], *others, *own[2:]]
 
 
-def strength(model: Model) -> tuple[float, ...]:
-    """A sort key across makers: the strongest is the greatest."""
-    return (
-        model.score or 0,
-        _LESSER.isdisjoint(words(model.id)),
-        -_MAKER_RANK.get(model.family, len(MAKERS)),
-        *_strength_within_maker(model),
-    )
+def _varied(models: Iterable[Model]) -> Iterable[Model]:
+    """An account that is closed to two of a line is closed to the line."""
+    seen: Counter[tuple[str, frozenset[str]]] = Counter()
+    for model in models:
+        line = model.provider, read_name(model.id).line
+        seen[line] += 1
+        if seen[line] <= 2:
+            yield model
 
 
-def choose_panel(models: Iterable[Model], size: int, *, coding: bool = False) -> list[Model]:
-    """Each maker's best model, strongest first."""
+def rank(models: Iterable[Model], *, coding: bool = False, cheap: bool = False) -> Ranking:
+    return _rank(tuple(model for model in models if not model.by_name_only), coding, cheap)
+
+
+@lru_cache(maxsize=32)  # A gateway ranks the same list for each request.
+def _rank(models: tuple[Model, ...], coding: bool, cheap: bool) -> Ranking:
     by_family: dict[str, list[Model]] = defaultdict(list)
-    for model in filter(_eligible, models):
+    for model in filter(_eligible, _without_strays(models)):
         by_family[model.family].append(model)
-    unknown = by_family.pop(UNKNOWN, None)
-    if unknown and len(by_family) < 2:
-        by_family[UNKNOWN] = unknown
-    panel = sorted((_best_of(group, coding) for group in by_family.values()), key=strength, reverse=True)
-    # With one maker, a second model still gives the judge something to compare.
-    if len(panel) == 1 and (others := [model for model in by_family[panel[0].family] if model.id != panel[0].id]):
-        panel.append(_best_of(others, coding))
-    return panel[:size]
+    return _ranked_makers([tuple(in_order(group, coding=coding, cheap=cheap)) for group in by_family.values()], cheap)
+
+
+def _without_strays(models: Sequence[Model]) -> Iterable[Model]:
+    """An id that names no maker is no second family at a maker's own API, nor if it alone has no price."""
+    makers_own = {model.provider for model in models if maker_named(model.provider) == model.family}
+    priced = {model.provider for model in models if model.output_price}
+    for model in models:
+        is_unlike_the_rest = model.output_price is None and model.provider in priced
+        if model.family != UNKNOWN or not (model.provider in makers_own or is_unlike_the_rest):
+            yield model
 
 
 def _eligible(model: Model) -> bool:
     return (
         model.chat
-        and not model.by_name_only
         and model.family != ROUTER
         and (model.output_price or 0) <= PRICE_CEILING
-        and not model.id.endswith(":free")
+        and not _SPECIALIST.search(model.id.lower())
         and not responses_only(model.id)
     )
 
 
-def _best_of(models: Sequence[Model], coding: bool) -> Model:
-    models = [model for model in models if _LESSER.isdisjoint(words(model.id))] or models
-    if any(model.score for model in models):
-        return max(models, key=strength)
-    # Date alone picks the cheap tier and price alone picks old models, so take the most expensive recent one.
-    newest = max(model.released or 0 for model in models)
-    models = [model for model in models if (model.released or 0) >= newest - _RECENT_SECONDS]
-    if coding:
-        models = [model for model in models if not _CODING.isdisjoint(words(model.id))] or models
-    return max(models, key=_strength_within_maker)
+def _ranked_makers(makers: list[tuple[Model, ...]], cheap: bool) -> Ranking:
+    bests = [models[0] for models in makers]
+
+    def key(models: tuple[Model, ...]) -> tuple[float, ...]:
+        best = models[0]
+        score, tier, *rest = strength(best)
+        rivals = [other for other in bests if other.provider == best.provider]
+        if cheap:  # Light models are what is wanted, and among those it is the date that tells.
+            return is_cheap(best), score, tier > Tier.SMALL, _age(best, rivals) <= RECENT, *rest
+        return score, min(tier, _highest_tier(best, rivals)), *rest
+
+    return Ranking(tuple(sorted(makers, key=key, reverse=True)), cheap)
 
 
-def _strength_within_maker(model: Model) -> tuple[float, ...]:
-    """Price where it is known; after that, what the id itself says."""
-    return (model.output_price or 0, *_strength_of_id(model.id), model.released or 0)
+def _highest_tier(model: Model, rivals: Sequence[Model]) -> Tier:
+    """A host may have only a famous maker's old model, or a light one whose name does not say so."""
+    if _age(model, rivals) > _A_YEAR:
+        return Tier.SMALL
+    prices = [other.output_price for other in rivals if other.output_price]
+    if model.output_price and model.output_price < median_low(prices) / 3:
+        return Tier.LIGHT
+    return Tier.FULL
 
 
-@lru_cache(maxsize=16384)
-def _strength_of_id(model_id: str) -> tuple[float, ...]:
-    name = model_id.lower().rpartition("/")[2]
-    named = words(name)
-    version = re.search(r"(?<![\d.])(\d)(?:[.-](\d{1,2}))?(?![\db])", name)
-    billions = re.search(r"(?<![a\d.])(\d+(?:\.\d+)?)b\b", name)
-    major = minor = 0
-    if version:
-        major, minor = int(version[1]), int(version[2] or 0)
-    size = float(billions[1]) if billions else float("inf")
-    return _LOW_TIER.isdisjoint(named), major, not _TOP_TIER.isdisjoint(named), minor, size
+def _age(model: Model, rivals: Sequence[Model]) -> float:
+    """Seconds behind the newest of these."""
+    if not model.released:
+        return 0
+    return max(other.released or 0 for other in rivals) - model.released
+
+
+def strength(model: Model) -> tuple[float, ...]:
+    """A sort key across makers: the strongest is the greatest."""
+    name = read_name(model.id)
+    return (
+        model.score or 0,
+        name.tier,
+        min(name.billions, _LARGE_BILLIONS),
+        -_MAKER_RANK.get(model.family, len(MAKERS)),
+        not name.service,
+        model.output_price or 0,
+        name.version[0],
+        name.top,
+        name.version[1],
+        model.released or 0,
+    )
+
+
+def responses_only(model_id: str) -> bool:
+    """OpenAI serves these through its Responses API alone."""
+    return bool(_RESPONSES_ONLY.search(model_id.lower()))

@@ -1,7 +1,7 @@
 """What is kept of a run besides its result, so that it can be continued or judged again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from openprism.core.messages import FileRef, Image, Material
 from openprism.core.presets import PresetMode, SeatSpec
@@ -21,6 +21,12 @@ class ThreadSettings:
     preset_mode: PresetMode = "fusion"
     private: bool = True
     """Some turn holds the user's material."""
+
+    def with_seat(self, index: int | None, seat: SeatSpec) -> "ThreadSettings":
+        """With another panelist at `index`, or else another judge."""
+        if index is None:
+            return replace(self, judge=seat)
+        return replace(self, panel=(*self.panel[:index], seat, *self.panel[index + 1 :]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,10 +3,12 @@
 import asyncio
 
 from openprism.base.options import option
+from openprism.core.backend import Seat
 from openprism.core.events import Graded
 from openprism.core.families import distinct, grade
-from openprism.core.results import Run
+from openprism.core.results import Reply, Run
 from openprism.core.wording import failure_line
+from openprism.engine.reseating import Reseating
 from openprism.engine.seat_call.call import SeatCall
 from openprism.engine.state import RunState
 
@@ -55,8 +57,7 @@ class _Panel:
         try:
             async with asyncio.TaskGroup() as group:
                 for index, seat in enumerate(plan.panel):
-                    budget = state.panel_budget(index)
-                    call = SeatCall(state, seat, index, budget=budget, tools=plan.tools, access=plan.access)
+                    call = self._call(index, seat)
                     self._waiting[index] = call, group.create_task(self._ask_one(index, call))
         finally:
             if watcher:
@@ -64,13 +65,28 @@ class _Panel:
             if self._timer:
                 self._timer.cancel()
 
+    def _call(self, index: int, seat: Seat) -> SeatCall:
+        state, plan = self._state, self._state.plan
+        return SeatCall(state, seat, index, budget=state.panel_budget(index), tools=plan.tools, access=plan.access)
+
+    async def _reply(self, index: int, call: SeatCall) -> Reply:
+        """From the seat's model, or from the first of its reserves that is not refused."""
+        state, plan = self._state, self._state.plan
+        seating = Reseating(state, plan.panel[index], index)
+        while True:
+            messages = plan.strategy.prompt_for(plan, seating.seat, state.conversation, tools=bool(call.offered))
+            reply = await call.run(messages, plan.timeout)
+            if not await seating.moves_on(reply, state.panel_budget(index)):
+                return seating.outcome(reply)
+            call = self._call(index, seating.seat)
+            self._waiting[index] = call, self._waiting[index][1]
+
     async def _ask_one(self, index: int, call: SeatCall) -> None:
         state, plan = self._state, self._state.plan
-        messages = plan.strategy.prompt_for(plan, plan.panel[index], state.conversation, tools=bool(call.offered))
         try:
-            reply = await call.run(messages, plan.timeout)
+            reply = await self._reply(index, call)
         except asyncio.CancelledError:
-            state.record(index, call.cut())
+            state.record(index, self._waiting[index][0].cut())
             raise
         finally:
             del self._waiting[index]

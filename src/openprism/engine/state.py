@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from openprism.base.redaction import Redactor
+from openprism.core.backend import Seat
 from openprism.core.events import Listener, Noted, SeatFinished
 from openprism.core.families import grade
 from openprism.core.messages import Message
@@ -30,6 +31,9 @@ class RunState:
         reused = [replace(reply, reused=True) for reply in plan.answers]
         self.panel = reused or [Reply(seat.ref, seat.model.family) for seat in plan.panel]
         self.judges: list[Reply] = []
+        self.refused: dict[str, Reply] = {}
+        """The refusals that cost nothing, by the model's ref."""
+        self.samples_one_model = len({seat.model.ref for seat in plan.panel}) == 1
         self.notes = list(plan.notes)
         self.sources: list[str] = []
         self.cap: int | None = None
@@ -49,6 +53,14 @@ class RunState:
         else:
             self.panel[seat] = reply
         self.emit(SeatFinished(seat, reply))
+
+    def reseat(self, index: int | None, seat: Seat) -> None:
+        """From here on the plan names this seat, as the panelist at `index` or else as the judge."""
+        if index is None:
+            self.plan = replace(self.plan, judge=seat)
+            return
+        self.plan = replace(self.plan, panel=(*self.plan.panel[:index], seat, *self.plan.panel[index + 1 :]))
+        self.panel[index] = Reply(seat.ref, seat.model.family)
 
     def allowed(self, seconds: float) -> float:
         """`seconds`, or what is left of the whole run's time."""

@@ -10,6 +10,7 @@ from openprism.core.results import Reply, Run
 from openprism.core.wording import failure_line
 from openprism.engine.budget import estimate
 from openprism.engine.plan import Plan
+from openprism.engine.reseating import without_reserves
 from openprism.errors import UsageError
 from openprism.prism import Prism
 
@@ -73,7 +74,7 @@ class Spender:
         try:
             if self.stopped:
                 raise StoppedError
-            run = await self._prism.run(replace(plan, max_cost=ceiling), listen)
+            run = await self._prism.run(replace(without_reserves(plan), max_cost=ceiling), listen)
             spent = self._charge(run, granted)
         except UsageError as error:
             self.stop(_OUT_OF_MONEY if granted < wanted else str(error))

@@ -183,7 +183,8 @@ class Application:
             raise HttpError(409, "preset_built_in", f"{preset.name!r} is built in. To change it, define it in a file.")
         if preset.name in snapshot.api_presets.presets:
             snapshot.api_presets.remove(preset.name)
-        snapshot.prism.presets.withdraw(preset.name)  # Its file is not touched, so a reload brings it back.
+        if snapshot.own.get(preset.name) is preset:
+            snapshot.prism.presets.withdraw(preset.name)  # Its file is not touched, so a reload brings it back.
         return Response(status_code=204)
 
     async def _metrics(self, http: HttpRequest) -> Response:

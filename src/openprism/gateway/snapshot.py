@@ -55,9 +55,12 @@ class Snapshot:
         """The operator's presets, less any that a caller has deleted."""
         resolver = self.prism.presets
         default = resolver.configured(DEFAULT)
+        # An API preset may be older than the built-in one of its name.
+        saved = self.api_presets.presets
+        own = {name: one for name, one in resolver.all.items() if one.origin != "built-in" or name not in saved}
         if default:
-            return {DEFAULT: default, **resolver.all}
-        return dict(resolver.all)
+            return {DEFAULT: default, **own}
+        return own
 
     @property
     def presets(self) -> dict[str, Preset]:
@@ -73,7 +76,7 @@ class Snapshot:
 
     def preset(self, model: str) -> Preset:
         key = self.prism.presets.key(model)
-        if found := self.prism.presets.configured(key) or self.api_presets.presets.get(key):
+        if found := self.presets.get(key):
             return found
         known = ", ".join(dict.fromkeys([AUTO, DEFAULT, *self.presets]))
         raise HttpError(404, "model_not_found", f"There is no preset {key[:64]!r}. The models here are: {known}.")

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from openprism.core.events import Event, Finished, SeatChecked, SeatFinished, Started
+from openprism.core.events import Event, Finished, SeatChecked, SeatFinished, SeatReplaced, Started
 from openprism.core.families import grade
 from openprism.core.messages import FileRef
 from openprism.core.presets import SeatSpec
@@ -140,13 +140,17 @@ class Recorder:
         self._history = history
         self._plan = plan
         self._cwd = _folder_key(plan.cwd) if plan.cwd else ""
-        self._added = False
+        self._inputs = plan.inputs
+        self._saved_inputs: TurnInputs | None = None
         self._run: Run | None = None
         self._last: Future[None] | None = None
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started | Finished):
             self._run = event.run
+        elif isinstance(event, SeatReplaced):
+            settings = self._inputs.settings.with_seat(event.seat, SeatSpec(event.model, place=event.place))
+            self._inputs = replace(self._inputs, settings=settings)
         elif isinstance(event, SeatFinished | SeatChecked) and self._run:
             if event.seat is None:
                 self._run = replace(self._run, judge=event.reply)
@@ -156,13 +160,18 @@ class Recorder:
                 self._run = replace(self._run, panel=panel, grade=graded, families=families)
         else:
             return
-        run = self._run
-        self._last = self._history.submit(lambda store: self._save(store, run))
+        run, inputs = self._run, self._inputs
+        assert run
+        self._last = self._history.submit(lambda store: self._save(store, run, inputs))
 
-    def _save(self, store: Store, run: Run) -> None:
-        inputs = None if self._added else json.dumps(asdict(self._plan.inputs))
-        store.save(run.to_dict(), self._cwd, inputs)
-        self._added = True
+    def _save(self, store: Store, run: Run, inputs: TurnInputs) -> None:
+        if self._saved_inputs is None:
+            store.save(run.to_dict(), self._cwd, json.dumps(asdict(inputs)))
+        else:
+            store.save(run.to_dict(), self._cwd, None)
+            if inputs is not self._saved_inputs:
+                store.replace_inputs(run.id, json.dumps(asdict(inputs)))
+        self._saved_inputs = inputs
 
     async def problem(self) -> str | None:
         """Wait for the last write, and say what went wrong with it."""

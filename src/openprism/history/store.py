@@ -73,6 +73,10 @@ class Store:
             db.execute("INSERT INTO runs (id, created, cwd, question, answer, run) VALUES (?, ?, ?, ?, ?, ?)", row)
             db.execute("INSERT INTO inputs VALUES (?, ?)", (run["id"], inputs))
 
+    def replace_inputs(self, run_id: str, inputs: str) -> None:
+        with self._open() as db:
+            db.execute("UPDATE inputs SET inputs = ? WHERE id = ?", (inputs, run_id))
+
     def find(self, name: str) -> dict[str, Any]:
         """The run with this id or unique prefix, or the `last` one."""
         name = name.strip().lower()

@@ -10,10 +10,12 @@ from openprism.backends.direct.backend import DirectBackend
 from openprism.base.http import Http
 from openprism.base.options import option_set_to
 from openprism.base.redaction import Redactor
-from openprism.config.backends import BACKENDS, panel_backends
+from openprism.config.backends import BACKENDS, panel_backends, program_backends
 from openprism.config.config import Config
 from openprism.config.first_steps import nothing_configured
 from openprism.core.backend import Backend, Model, Seat
+from openprism.core.finding import Finding, failure
+from openprism.core.ranking import rank
 from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
 
 
@@ -70,13 +72,40 @@ class Backends:
         return BackendChoice(backend, False, tuple(notes), tuple(passed_over))
 
     async def nothing_configured(self, choice: BackendChoice) -> ConfigError:
-        """The ways to start, with any models that a backend would offer by name."""
+        """The ways to start, after what this machine has and any models that a backend would offer by name."""
+        found = [f"Found {one.check}: {one.detail} {one.fix or ''}".rstrip() for one in await self.found()]
         for backend in (*choice.passed_over, choice.backend):
             if refs := [model.ref for model in await backend.models()][:3]:
                 named = f"{option_set_to('backend', backend.name)} {option_set_to('panel', ','.join(refs))}"
-                more = f"{backend.name}'s free hosted models get your prompt only if you name them: {named}"
-                return nothing_configured(self._config, more)
-        return nothing_configured(self._config)
+                found.append(f"{backend.name}'s free hosted models get your prompt only if you name them: {named}")
+                break
+        return nothing_configured(self._config, found)
+
+    async def found(self) -> list[Finding]:
+        """The sources of models on this machine that need no set-up, and whether each one works."""
+        findings = await asyncio.gather(*map(self._found_program, program_backends()), self._found_ollama())
+        return list(filter(None, findings))
+
+    async def _found_program(self, name: str) -> Finding | None:
+        try:
+            await self.get(name).find(name, BACKENDS[name].default_model or "")
+        except NotInstalledError:
+            return None
+        except OpenPrismError as error:
+            return failure(name, error)._replace(status="warn")
+        return Finding(name, "ok", "installed and signed in")
+
+    async def _found_ollama(self) -> Finding | None:
+        provider = self.direct.found_ollama()
+        if not provider:
+            return None
+        models, troubles = await self.direct.ollama_offer()
+        if troubles:
+            return Finding(provider.name, "warn", troubles[0])
+        if not rank(models).makers:
+            detail = f"{provider.address} has no chat model that runs on it."
+            return Finding(provider.name, "warn", detail, "Get one with `ollama pull`. Cloud tags sit only by name.")
+        return Finding(provider.name, "ok", f"{provider.address}, {len(models):,} models")
 
     async def aclose(self) -> None:
         await asyncio.gather(*(backend.aclose() for backend in self._made.values()))

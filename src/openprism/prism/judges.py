@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from openprism.config.backends import BACKENDS
 from openprism.core.backend import Backend, Model, Seat
-from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of
+from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of, maker_named
 from openprism.core.presets import Preset, SeatSpec
-from openprism.core.ranking import choose_panel, strength
+from openprism.core.ranking import strength
 from openprism.core.thread import ThreadSettings
 from openprism.errors import ConfigError, UsageError
 from openprism.prism.backends import BackendChoice, by_backend
+from openprism.prism.candidates import Candidates
 from openprism.prism.refs import names_own_provider
-from openprism.prism.seats import SeatResolver, confirmed
+from openprism.prism.seats import SeatResolver
 
 
 class JudgeResolver:
@@ -24,12 +25,14 @@ class JudgeResolver:
         self._backends = seats.backends
         self._presets = seats.presets
         self._request = seats.request
+        self._cheap = False
         self.is_default = False
         """Nobody named the judge."""
 
     async def seat(self, preset: Preset, panel: Awaitable[list[Seat]], kept: ThreadSettings | None = None) -> Seat:
         """`panel` is awaited only if the choice depends on it, so that both are looked up at once."""
         spec = self._asked_judge(preset)
+        self._cheap = preset.cheap
         setting = self._config.settings.judge_model
         if spec.ref:
             configured = self._presets.configured(preset.name)
@@ -43,7 +46,13 @@ class JudgeResolver:
         else:
             self.is_default = True
             seat = await self._default_judge(await panel)
+        if self.is_default:
+            beside = by_backend(await panel).get(seat.backend, ())
+            seat = self._candidates(seat.backend).backed(seat, beside)
         return replace(seat, params=replace(spec.params, response_format=self._request.params.response_format))
+
+    def _candidates(self, backend: Backend) -> Candidates:
+        return replace(self._seats.candidates(backend), cheap=self._cheap)
 
     def _asked_judge(self, preset: Preset) -> SeatSpec:
         """An empty ref leaves the choice open."""
@@ -65,12 +74,24 @@ class JudgeResolver:
     async def _named_judge(self, ref: str, *, from_settings: bool = False, untrusted: bool = False) -> Seat:
         if "/" in ref:
             return await self._seats.seat(SeatSpec(ref), await self._where_judges_refs_go(ref), untrusted=untrusted)
+        if maker_named(ref):
+            return await self._makers_judge(ref, untrusted=untrusted)
         name = self._config.settings.judge_backend
         if name and (from_settings or BACKENDS[name].family in (None, family_of(ref))):
             return await self._on_backend(name, ref, untrusted=untrusted)
         if not (name or untrusted) and (seat := await self._unasked_judge(ref)):
             return seat
         return await self._seats.seat(SeatSpec(ref), self._judges_usual_choice(), untrusted=untrusted)
+
+    async def _makers_judge(self, word: str, *, untrusted: bool) -> Seat:
+        choice = self._judges_usual_choice()
+        if name := self._config.settings.judge_backend:
+            row = BACKENDS[name]
+            if row.default_model and row.family == maker_named(word):
+                return await self._on_backend(name, row.default_model, untrusted=untrusted)
+            if row.panel:
+                choice = BackendChoice(self._backends.get(name))
+        return await self._seats.seat(SeatSpec(word), choice, untrusted=untrusted)
 
     async def _where_judges_refs_go(self, ref: str) -> BackendChoice:
         """A ref names its own provider. The judge's backend only says where providers are looked up."""
@@ -124,7 +145,7 @@ class JudgeResolver:
             if model_id := BACKENDS[name].default_model:
                 return await self._on_backend(name, model_id)
             return await self._best_beside(panel, self._backends.get(name))
-        if program := await self._unasked_judge():
+        if not self._cheap and (program := await self._unasked_judge()):
             return program
         if set(by_backend(panel)) == {self._backends.direct}:
             return await self._best_beside(panel, self._backends.direct)
@@ -138,19 +159,27 @@ class JudgeResolver:
         if name and not any(seat.backend.name == name for seat in panel):
             return None
         for backend, models in by_backend(panel).items():
-            if best := choose_panel(filter(backend.runs_locally, (await backend.offer(models)).models), 1):
-                return await _seat_of(best[0], backend, panel)
+            local = list(filter(backend.runs_locally, (await backend.offer(models)).models))
+            if best := await self._best_of(local, backend, panel):
+                return best
         return _strongest(panel)
 
     async def _best_beside(self, panel: Sequence[Seat], backend: Backend) -> Seat:
         """The best model of the providers that the panel already uses: no one else is sent the answers unasked."""
         seated = [seat for seat in panel if seat.backend is backend]
         offer = await backend.offer([seat.model for seat in seated])
-        if best := choose_panel(offer.models, 1):
-            return await _seat_of(best[0], backend, seated)
+        if best := await self._best_of(offer.models, backend, seated):
+            return best
         if not panel:
             raise await self._backends.nothing_configured(self._seats.choice)
         return _strongest(seated or panel)
+
+    async def _best_of(self, models: Sequence[Model], backend: Backend, panel: Sequence[Seat]) -> Seat | None:
+        """A panelist keeps the ref that the user gave it."""
+        candidates = self._candidates(backend)
+        for best in candidates.choose(models, 1):
+            return next((seat for seat in panel if seat.model == best), None) or await candidates.seat(best)
+        return None
 
     def _must_hold_tools(self) -> bool:
         """A gateway's judge may be given its client's tools, which only a direct one can hold."""
@@ -158,11 +187,6 @@ class JudgeResolver:
 
     def _judges_usual_choice(self) -> BackendChoice:
         return BackendChoice(self._backends.direct) if self._must_hold_tools() else self._seats.choice
-
-
-async def _seat_of(model: Model, backend: Backend, panel: Sequence[Seat]) -> Seat:
-    """A panelist keeps the ref that the user gave it."""
-    return next((seat for seat in panel if seat.model == model), None) or await confirmed(model, backend)
 
 
 def _strongest(seats: Sequence[Seat]) -> Seat:

@@ -119,7 +119,8 @@ class Planner:
             specs = preset.panel or [SeatSpec(reply.model) for reply in thread.rejudged.run.panel]
             panel = asyncio.ensure_future(seats.stand_ins(specs))
         else:
-            panel = asyncio.ensure_future(seats.panel(preset))
+            was_default = bool(thread.keeps_panel and thread.kept and thread.kept.default_panel)
+            panel = asyncio.ensure_future(seats.panel(preset, was_default=was_default))
         judge = None
         try:
             if strategy.has_judge:

@@ -1,9 +1,12 @@
 """What a ref means: its backend, its provider and its model's id."""
 
+from contextlib import suppress
+
 from openprism.config.backends import BACKENDS
 from openprism.config.config import Config
+from openprism.config.ollama import HOST_VARIABLE, OLLAMA
 from openprism.core.backend import Backend, Seat
-from openprism.core.presets import Place, SeatSpec
+from openprism.core.presets import Place, SeatSpec, place_of_seat
 from openprism.errors import UsageError
 from openprism.prism.backends import BackendChoice, Backends
 
@@ -23,6 +26,8 @@ async def place_of(ref: str, choice: BackendChoice, backends: Backends, config: 
 
 
 async def _backend_of(ref: str, choice: BackendChoice, backends: Backends, config: Config) -> Backend:
+    if ref.lower().startswith(f"{OLLAMA}/") and not await _has_own_ollama(choice.backend, ref, config):
+        return backends.direct
     if choice.named:
         return choice.backend
     if names_own_provider(ref, config):  # The user has said where this provider is, whatever another backend has.
@@ -31,6 +36,13 @@ async def _backend_of(ref: str, choice: BackendChoice, backends: Backends, confi
         if await backend.knows(ref):
             return backend
     return choice.backend
+
+
+async def _has_own_ollama(backend: Backend, ref: str, config: Config) -> bool:
+    """opencode may have been told of an Ollama, which is the one meant unless `OLLAMA_HOST` says otherwise."""
+    with suppress(UsageError):
+        return HOST_VARIABLE not in config.env and await backend.knows(ref)
+    return False
 
 
 def names_own_provider(ref: str, config: Config) -> bool:
@@ -42,4 +54,4 @@ def names_own_provider(ref: str, config: Config) -> bool:
 
 def placed(seat: Seat) -> SeatSpec:
     """What would give this very seat again, less its parameters."""
-    return SeatSpec(seat.ref, place=Place(seat.backend.name, seat.model.provider, seat.model.id))
+    return SeatSpec(seat.ref, place=place_of_seat(seat))

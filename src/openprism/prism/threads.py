@@ -5,6 +5,7 @@ from pathlib import Path
 
 from openprism.base.options import option
 from openprism.config.config import Config
+from openprism.core.families import family_of, maker_named
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.request import Request
 from openprism.core.thread import ThreadSettings
@@ -57,11 +58,16 @@ def _with_params(seats: tuple[SeatSpec, ...], preset: Preset) -> tuple[SeatSpec,
     unused = list(preset.panel)
     filled = []
     for seat in seats:
-        if written := next((spec for spec in unused if spec.ref == seat.ref), None):
+        if written := next((spec for spec in unused if _gave(spec, seat)), None):
             unused.remove(written)
             seat = replace(seat, params=written.params)
         filled.append(seat)
     return tuple(filled)
+
+
+def _gave(written: SeatSpec, seat: SeatSpec) -> bool:
+    """A seat that was asked for by its maker's word is kept under its model's ref."""
+    return written.ref == seat.ref or maker_named(written.ref) == family_of(seat.ref)
 
 
 async def find_thread(request: Request, history: History, config: Config) -> Thread:

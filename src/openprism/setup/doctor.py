@@ -35,6 +35,7 @@ async def examine(prism: Prism, *, live: bool) -> list[Finding]:
         *(_bounded(f"provider {one.name}", doctor.provider(one)) for one in prism.config.providers.values()),
         _bounded("backend", doctor.default_seats(), _SEATING_SECONDS),
         *(_bounded(f"preset {one.name}", doctor.preset(one), _SEATING_SECONDS) for one in named),
+        _bounded("programs", prism.backends.found(), _SEATING_SECONDS),
         _bounded("history", doctor.history()),
         _bounded("sandbox", doctor.sandbox()),
         _bounded("hosts", doctor.hosts()),

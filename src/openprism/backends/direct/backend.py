@@ -8,20 +8,22 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
-from openprism.backends.direct.catalogue import Catalogue
+from openprism.backends.direct.catalogue import Catalogue, Need
 from openprism.backends.direct.concurrency import Gate
 from openprism.backends.direct.exchange import Exchange
 from openprism.backends.direct.findings import model_finding, provider_finding
 from openprism.backends.direct.model_list import Listing
 from openprism.base.http import Http, is_loopback
 from openprism.base.options import option
+from openprism.base.process import find_program
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import cancel_and_wait
 from openprism.config.config import Config
 from openprism.config.first_steps import nothing_configured
+from openprism.config.ollama import HOST_VARIABLE, OLLAMA, is_own_ollama, ollama_provider
 from openprism.config.provider_table import NAME_DEPLOYMENTS
 from openprism.config.providers import Provider
-from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Model, Offer, Status
+from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Model, Offer, Status, is_ollama_cloud
 from openprism.core.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
 from openprism.core.finding import Finding, failure
 from openprism.errors import ConfigError, UsageError
@@ -37,17 +39,24 @@ def _alibaba_presets() -> dict[str, list[str]]:
     return dict(json.loads((files("openprism.config") / "alibaba_presets.json").read_bytes()))
 
 
+def _needs_deployments(provider: Provider) -> bool:
+    return provider.profile.deployments and not provider.models
+
+
 class DirectBackend(Backend):
-    """Every provider that has a key variable set or an entry in the user's files."""
+    """Every provider that has a key variable set or an entry in the user's files, and Ollama."""
 
     def __init__(self, config: Config, http: Http, redactor: Redactor) -> None:
         self._config = config
         self._http = http
+        self._providers = {OLLAMA: ollama_provider(config.env), **config.providers}
+        """Those that a ref can name."""
+        redactor.add(self._providers[OLLAMA].secrets())
         self._catalogue = Catalogue(config.settings.catalogue, config.cache_folder, http)
         self._listings: dict[str, Listing] = {}
         self._built: dict[str, tuple[object, list[Model]]] = {}
-        self._gates = {name: Gate(provider.max_concurrent) for name, provider in config.providers.items()}
-        self._exchanges = {name: Exchange(provider, http) for name, provider in config.providers.items()}
+        self._gates = {name: Gate(provider.max_concurrent) for name, provider in self._providers.items()}
+        self._exchanges = {name: Exchange(provider, http) for name, provider in self._providers.items()}
         self._ruled_out: dict[str, str] = {}
         self._probes: dict[str, asyncio.Task[CallError | None]] = {}
 
@@ -73,39 +82,71 @@ class DirectBackend(Backend):
         default = (self._config.settings.default_provider or "").lower()
         return [one for one in providers if not one.ambient or one.name.lower() == default] or providers
 
+    def found_ollama(self) -> Provider | None:
+        """The Ollama that no file defines, if this machine shows a sign of one. Without a sign, no port is tried."""
+        config = self._config
+        if OLLAMA not in config.providers and (HOST_VARIABLE in config.env or find_program(OLLAMA, config.real_env)):
+            return self._providers[OLLAMA]
+        return None
+
+    async def ollama_offer(self) -> Offer:
+        found = self.found_ollama()
+        return await self._offer_of([found] if found else [])
+
     async def is_ready(self) -> bool:
         return True
 
     async def knows(self, ref: str) -> bool:
         provider, slash, _ = ref.partition("/")
-        return provider.lower() in self._config.providers if slash else bool(self._config.providers)
+        return self._own_name(provider).lower() in self._providers if slash else bool(self._config.providers)
+
+    async def split(self, ref: str) -> tuple[str, str]:
+        provider, model_id = await super().split(ref)
+        return self._own_name(provider), model_id
+
+    def _own_name(self, name: str) -> str:
+        """A provider may go by its name in the catalogue, as `gemini` does by `google`."""
+        if name.lower() in self._providers:
+            return name
+        return next((key for key, one in self._providers.items() if one.profile.catalogue == name.lower()), name)
 
     async def provider_of(self, model_id: str) -> str:
         if provider := self._default_provider():
             return provider
+        if self.found_ollama():
+            return OLLAMA
         raise nothing_configured(self._config)
 
     def _default_provider(self) -> str | None:
         providers = self._config.providers
         if self._config.settings.default_provider:
             return self._config.settings.default_provider
-        return "alibaba" if "alibaba" in providers else next(iter(providers), None)
+        if "alibaba" in providers and not providers["alibaba"].ambient:
+            return "alibaba"
+        # Its key may be in the environment for another tool's sake, and then it comes last.
+        return min(providers, key=lambda name: name == "alibaba", default=None)
 
     def fixed_panel(self, preset: str) -> Sequence[str]:
         alibaba = self._config.providers.get("alibaba")
         if not alibaba or (self._default_provider() or "").lower() != "alibaba":
             return ()
-        refs = _alibaba_presets().get(preset, [])
-        return refs if set(refs) <= set(alibaba.models or refs) else ()
+        return _alibaba_presets().get(preset, [])
 
     def is_local_provider(self, provider: str) -> bool:
-        known = self._config.providers.get(provider.lower())
+        known = self._providers.get(provider.lower())
+        if known and known.profile.name == OLLAMA:
+            return is_own_ollama(known)
         # A server on loopback that takes a key is usually a proxy for hosted models.
         if known and is_loopback(known.base_url) and (known.free or not (known.api_key or known.headers)):
             return True
         return super().is_local_provider(provider)
 
+    def account(self, provider: str) -> str:
+        return self._providers[provider.lower()].account
+
     async def is_configured(self, provider: str, model_id: str) -> bool:
+        if provider.lower() == OLLAMA and OLLAMA not in self._config.providers:
+            return not self._providers[OLLAMA].ambient
         return any(one.name.lower() == provider.lower() for one in self.own_providers())
 
     async def examine_provider(self, provider: Provider) -> Finding:
@@ -118,7 +159,7 @@ class DirectBackend(Backend):
         return found
 
     async def examine(self, check: str, model: Model) -> Finding:
-        provider = self._config.providers[model.provider.lower()]
+        provider = self._providers[model.provider.lower()]
         return model_finding(check, provider, model, await self._probe(provider), list(self._listing(provider).rows))
 
     async def _probe(self, provider: Provider) -> CallError | None:
@@ -133,30 +174,31 @@ class DirectBackend(Backend):
 
     async def learn(self, models: Sequence[Model], *, priced: bool) -> None:
         unpriced = any(model.cost(0, 0) is None for model in models)
-        await self._learn(self._providers_of(models), priced=priced and unpriced)
+        await self._learn(self._providers_of(models), "prices" if priced and unpriced else "windows")
 
     def _providers_of(self, models: Iterable[Model]) -> list[Provider]:
-        return [self._config.providers[name] for name in dict.fromkeys(model.provider.lower() for model in models)]
+        return [self._providers[name] for name in dict.fromkeys(model.provider.lower() for model in models)]
 
-    async def _learn(self, providers: Iterable[Provider], *, priced: bool = False) -> None:
-        """Bring what is known of these providers' models up to date, within a few seconds."""
+    async def _learn(self, providers: Iterable[Provider], need: Need) -> None:
+        """Bring what is known of these providers' models up to date."""
         usable = [provider for provider in providers if not provider.problem]
         await asyncio.gather(
-            self._catalogue.settle(usable, priced=priced),
+            self._catalogue.settle(usable, need),
             *(self._listing(provider).refresh() for provider in usable if provider.models is None),
         )
 
     async def models(self) -> Sequence[Model]:
-        return (await self.catalogue()).models
+        return (await self._offer_of(list(self._config.providers.values()))).models
 
     async def catalogue(self) -> Offer:
-        return await self._offer_of(list(self._config.providers.values()))
+        own, ollama = await asyncio.gather(self._offer_of(list(self._config.providers.values())), self.ollama_offer())
+        return Offer([*own.models, *ollama.models], own.troubles)
 
     async def offer(self, beside: Sequence[Model] = ()) -> Offer:
         return await self._offer_of(self._providers_of(beside) or self.own_providers())
 
     async def _offer_of(self, providers: Sequence[Provider]) -> Offer:
-        await self._learn(providers)
+        await self._learn(providers, "choice")
         models = [model for provider in providers for model in self._listed(provider)]
         return Offer(models, list(filter(None, map(self._trouble, providers))))
 
@@ -171,17 +213,19 @@ class DirectBackend(Backend):
         """Why this provider offered no models when it was last asked."""
         if provider.problem or self._ids(provider):
             return provider.problem
-        if provider.profile.deployments and not provider.models:
+        if _needs_deployments(provider):
             return f"{provider.name}: {NAME_DEPLOYMENTS}"
         error = self._listing(provider).failure
         advice = f'List its models under "models" for {provider.name} in providers.json'
         advice += f", or name them with {option('panel')}."
         if error and error.reason != "unknown_model":
             return str(error)
+        if is_own_ollama(provider) and not error:
+            return f"Ollama at {provider.address} has no models. Get one with `ollama pull`."
         return f"{provider.name} lists no models at {provider.address}/models. {advice}"
 
     def _ids(self, provider: Provider) -> Iterable[str]:
-        if provider.problem or (provider.profile.deployments and not provider.models):
+        if provider.problem or _needs_deployments(provider):
             return ()
         listing = self._listing(provider)
         if listing.failure and listing.failure.reason in ("auth", "no_credit"):
@@ -193,15 +237,17 @@ class DirectBackend(Backend):
         facts = catalogued | self._listing(provider).rows.get(model_id, {})
         if "released" in catalogued:  # A list's date may only be when the provider added the model.
             facts["released"] = catalogued["released"]
-        facts.pop("line", None)
+        facts["efforts"] = tuple(facts.get("efforts", ()))
         facts |= {"family": family_of(model_id), "chat": facts.get("chat", True) and looks_like_chat(model_id)}
         facts["tiny"] = looks_tiny(model_id)
-        if provider.free:
+        if provider.profile.name == OLLAMA and is_ollama_cloud(model_id):
+            facts["by_name_only"] = True
+        elif provider.free or (is_own_ollama(provider) and not provider.api_key):
             facts |= {"input_price": 0.0, "output_price": 0.0, "cached_price": None}
         return Model(provider.name, model_id, **facts | dict(provider.facts.get(model_id, {})))
 
     async def find(self, provider: str, model_id: str) -> Model:
-        known = self._config.providers.get(provider.lower())
+        known = self._providers.get(provider.lower())
         if known is None:
             configured = ", ".join(self._config.providers) or "none"
             raise UsageError(
@@ -233,7 +279,7 @@ class DirectBackend(Backend):
         name = call.model.provider.lower()
         if name in self._ruled_out:
             raise CallError("upstream", self._ruled_out[name])
-        if (temperature := self._config.providers[name].temperature) and call.params.temperature is None:
+        if (temperature := self._providers[name].temperature) and call.params.temperature is None:
             call = replace(call, params=replace(call.params, temperature=temperature))
         gate = self._gates[name]
         if queued := gate.full():

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import httpx
@@ -15,12 +15,16 @@ from openprism.backends import disk_cache
 from openprism.backends.facts import Facts, from_catalogue
 from openprism.base.http import Http, is_loopback
 from openprism.base.tasks import cancel_and_wait
+from openprism.config.ollama import is_own_ollama
 from openprism.config.providers import Provider
 from openprism.errors import ConfigError
 
 _PATIENCE = 1.5
-"""Seconds that choosing a panel waits when there is no copy at all."""
+"""Seconds that a run whose seats are known waits when there is no copy at all."""
 _RETRY_AFTER = 3600.0
+_TIMEOUT = httpx.Timeout(15, connect=4)
+
+Need = Literal["windows", "choice", "prices"]
 
 
 class Catalogue:
@@ -28,8 +32,9 @@ class Catalogue:
 
     def __init__(self, url: str, folder: Path, http: Http) -> None:
         self._url = url if url.startswith(("http://", "https://")) else None
-        self._file = folder / "catalogue.json"
+        self._file = folder / "catalogue-2.json"
         self._slow = folder / "catalogue-was-slow.json"
+        self._failed = folder / "catalogue-failed.json"
         self._http = http
         self._index: dict[str, Any] | None = None
         self._fresh_until = 0.0
@@ -39,7 +44,7 @@ class Catalogue:
     def of(self, provider: Provider) -> dict[str, Facts]:
         """What is known now of this provider's models. A stale copy starts a refresh."""
         # A server on this machine is not in the public catalogue, so using one alone contacts nobody.
-        if not self._url or (is_loopback(provider.base_url) and not is_loopback(self._url)):
+        if not self._url or is_own_ollama(provider) or (is_loopback(provider.base_url) and not is_loopback(self._url)):
             return {}
         if self._index is None:
             index, age = disk_cache.read(self._file)
@@ -52,13 +57,14 @@ class Catalogue:
             self._parsed[provider.name] = _models_of(self._index, provider)
         return self._parsed[provider.name]
 
-    async def settle(self, providers: Iterable[Provider], *, priced: bool) -> None:
-        """Give a first fetch a moment to arrive, or with `priced`, when the run depends on it, as long as it needs."""
+    async def settle(self, providers: Iterable[Provider], need: Need) -> None:
+        """Wait for a first fetch, for as long as what depends on it is worth."""
         for provider in providers:
             self.of(provider)
         if not self._fetching or self._fetching.done() or self._index:
             return
-        if priced:
+        # A panel chosen without it would not be the next run's. Where it cannot be had, that wait comes once a day.
+        if need == "prices" or (need == "choice" and disk_cache.read(self._failed)[1] > disk_cache.DAY):
             await asyncio.wait([self._fetching])
         elif disk_cache.read(self._slow)[1] > _RETRY_AFTER:
             await asyncio.wait([self._fetching], timeout=_PATIENCE)
@@ -68,9 +74,10 @@ class Catalogue:
     async def _fetch(self, url: str) -> None:
         try:
             async with asyncio.timeout(15):
-                response = (await self._http.client(url).get(url, follow_redirects=True)).raise_for_status()
-            self._index = await asyncio.to_thread(_slimmed, response.content)
+                response = await self._http.client(url).get(url, follow_redirects=True, timeout=_TIMEOUT)
+            self._index = await asyncio.to_thread(_slimmed, response.raise_for_status().content)
         except (httpx.HTTPError, ConfigError, TimeoutError, ValueError, AttributeError, KeyError, TypeError):
+            disk_cache.write(self._failed, True)
             return
         disk_cache.write(self._file, self._index)
         self._parsed = {}

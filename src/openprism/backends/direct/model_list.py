@@ -13,6 +13,7 @@ from openprism.backends.direct.exchange import NETWORK_ERRORS, error_for, header
 from openprism.backends.facts import Facts, from_listing
 from openprism.base.http import Capped, Http, is_loopback
 from openprism.base.tasks import cancel_and_wait
+from openprism.config.ollama import is_own_ollama
 from openprism.config.providers import Provider
 from openprism.core.backend import CallError
 
@@ -28,11 +29,11 @@ class Listing:
         self._provider = provider
         self._http = http
         # What a key may use differs from key to key.
-        name = hashlib.sha256(f"{provider.base_url} {provider.api_key}".encode()).hexdigest()[:16]
+        name = hashlib.sha256(provider.account.encode()).hexdigest()[:16]
         self._file: Path | None = None
         rows, age = None, disk_cache.DAY
-        if not is_loopback(provider.base_url):
-            self._file = folder / f"models-{name}.json"
+        if not (is_loopback(provider.base_url) or is_own_ollama(provider)):
+            self._file = folder / f"model-list-{name}.json"
             rows, age = disk_cache.read(self._file)
         self._lock = asyncio.Lock()
         self._refreshing: asyncio.Task[None] | None = None

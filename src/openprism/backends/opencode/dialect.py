@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from openprism.backends.facts import Facts, count, dig, number
 from openprism.backends.failures import classify, read_error_body
 from openprism.backends.opencode.rules import Rule
-from openprism.core.backend import CallError, Chunk, Model, ToolUse
+from openprism.core.backend import CallError, Chunk, Model, ToolUse, is_ollama_cloud
 from openprism.core.families import family_of, looks_like_chat
 from openprism.core.messages import Image
 
@@ -115,6 +115,9 @@ def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any
     # opencode writes 0 for a price that it was not given, and for a subscription's.
     if not (any(prices) or hosted or model_id.endswith(":free")):
         prices = [None, None]
+    in_cloud = provider == "ollama" and is_ollama_cloud(model_id)
+    if provider == "ollama" and not (in_cloud or any(prices)):
+        prices = [0.0, 0.0]
     known: Facts = facts | {"chat": facts["chat"] and looks_like_chat(model_id)}
     return Model(
         provider,
@@ -123,7 +126,7 @@ def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any
         input_price=prices[0],
         output_price=prices[1],
         cached_price=number(dig(cost, "cache.read")) or None,
-        by_name_only=status == "deprecated" or (hosted and (api_key == "public" or not any(prices))),
+        by_name_only=status == "deprecated" or in_cloud or (hosted and (api_key == "public" or not any(prices))),
         **known,
     )
 

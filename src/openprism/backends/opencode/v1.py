@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from openprism.backends.facts import dig, number, when
+from openprism.backends.facts import dig, efforts_among, number, when
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Ask, Began, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
 from openprism.core.backend import CallError, Model, Reason, Text, Thought
@@ -39,7 +39,10 @@ class V1:
                     "chat": [kind for kind, made in output.items() if made] == ["text"],
                     "images": dig(row, "capabilities.input.image"),
                     "tools": dig(row, "capabilities.toolcall"),
+                    "reasoning": dig(row, "capabilities.reasoning"),
+                    "efforts": efforts_among(row.get("variants")),
                     "released": when(row.get("release_date")),
+                    "line": row.get("family") or None,
                 }
                 key = dig(provider, "options.apiKey")
                 model = dialect.model_of(provider["id"], model_id, facts, row.get("cost"), key, row.get("status"))

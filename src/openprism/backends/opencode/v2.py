@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from openprism.backends.direct.wires.wire import refused
-from openprism.backends.facts import dig, number
+from openprism.backends.facts import dig, efforts_among, number
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Ask, Began, Form, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
 from openprism.core.backend import CallError, Model, Text, Thought
@@ -41,11 +41,15 @@ class V2:
             limits = dialect.limits_of(row)
             if limits == _GUESSED_LIMITS and not released:
                 limits = {}
+            efforts = efforts_among([dig(variant, "id") for variant in row.get("variants") or ()])
             facts = limits | {
                 "chat": row.get("type", "chat") == "chat" and dig(row, "capabilities.output") in (["text"], None),
                 "images": "image" in (dig(row, "capabilities.input") or ()),
                 "tools": dig(row, "capabilities.tools"),
+                "reasoning": bool(efforts) or None,  # It says so only by offering levels.
+                "efforts": efforts,
                 "released": released,
+                "line": row.get("family") or None,
             }
             cost, key = next(iter(row.get("cost") or ()), None), dig(row, "settings.apiKey")
             model = dialect.model_of(row["providerID"], row["id"], facts, cost, key, row.get("status"))

@@ -10,6 +10,7 @@ from openprism.core.results import Run
 from openprism.core.wording import unjudged_text
 from openprism.engine.judge.brief import Brief
 from openprism.engine.judge.writer import AnswerWriter
+from openprism.engine.reseating import Reseating
 from openprism.engine.state import RunState
 
 
@@ -17,7 +18,8 @@ async def judge(state: RunState, brief: Brief, *, held: bool = False) -> AnswerW
     """The writer that finished, or that got too far to be replaced. None if no judge managed either."""
     stand_ins = _stand_ins(state)
     seat = _first_judge(state, brief, stand_ins)
-    writer = await _ask(state, brief, seat, held)
+    writer = await _ask_until_seated(state, brief, seat, held)
+    seat = writer.seat
     if writer.stands:
         return writer
     failure = f"The judge, {seat.ref}, failed ({writer.reply.reason}): {writer.reply.error}"
@@ -46,6 +48,17 @@ def _first_judge(state: RunState, brief: Brief, stand_ins: list[Seat]) -> Seat:
     return roomy
 
 
+async def _ask_until_seated(state: RunState, brief: Brief, seat: Seat, held: bool) -> AnswerWriter:
+    """This judge, or the first of its reserves that is not refused."""
+    seating = Reseating(state, seat, None)
+    if refusal := state.refused.get(seat.model.ref):  # As a panelist.
+        await seating.moves_on(refusal, state.judge_budget())
+    while True:
+        writer = await _ask(state, brief, seating.seat, held)
+        if not await seating.moves_on(writer.reply, state.judge_budget()):
+            return writer
+
+
 async def _ask(state: RunState, brief: Brief, seat: Seat, held: bool) -> AnswerWriter:
     writer = AnswerWriter(state, seat, brief.names, analysed=brief.expects_analysis(seat), held=held)
     budget = state.judge_budget()
@@ -59,7 +72,7 @@ def _stand_ins(state: RunState) -> list[Seat]:
     assert plan.judge
     answered = {reply.model: reply for reply in state.panel if reply.ok}
     params = Params(system=plan.judge.params.system, response_format=plan.judge.params.response_format)
-    seats = [replace(seat, params=params) for seat in plan.panel if seat.ref in answered]
+    seats = [replace(seat, params=params, reserves=None) for seat in plan.panel if seat.ref in answered]
     if plan.client_tools:
         seats = [seat for seat in seats if seat.backend.abilities.function_calls]
     return sorted(seats, key=lambda seat: (not answered[seat.ref].truncated, strength(seat.model)), reverse=True)

@@ -18,6 +18,7 @@ from openprism.engine.judge.writer import AnswerWriter, cap_advice
 from openprism.engine.panel import ask_panel
 from openprism.engine.plan import Plan, PlannedCall, Strategy
 from openprism.engine.prompts import prompt
+from openprism.engine.reseating import Reseating
 from openprism.engine.state import RunState
 from openprism.engine.windows import overflow
 from openprism.errors import UsageError
@@ -106,11 +107,14 @@ def _announce(state: RunState, one: _Verdict, other: _Verdict) -> Run:
 
 
 async def _compare(state: RunState, brief: Brief, budget: Budget | None) -> _Verdict | None:
-    seat = state.plan.judge
-    assert seat
-    reply = await AnswerWriter(state, seat, brief.names, analysed=False, held=True).run(
-        brief.messages(seat, budget), budget
-    )
+    assert state.plan.judge
+    seating = Reseating(state, state.plan.judge, None)
+    while True:
+        seat = seating.seat
+        writer = AnswerWriter(state, seat, brief.names, analysed=False, held=True)
+        reply = await writer.run(brief.messages(seat, budget), budget)
+        if not await seating.moves_on(reply, budget):
+            break
     if not reply.ok:
         state.note(f"The judge, {seat.ref}, failed ({reply.reason}): {reply.error}")
         return None

@@ -12,6 +12,7 @@ from openprism.engine.judge.writer import AnswerWriter
 from openprism.engine.panel import nobody_answered
 from openprism.engine.plan import Plan, PlannedCall, Strategy
 from openprism.engine.prompts import with_system
+from openprism.engine.reseating import Reseating
 from openprism.engine.state import RunState
 from openprism.engine.strategies.drafts import NEEDS_A_JUDGE
 from openprism.errors import UsageError
@@ -38,8 +39,14 @@ class Solo(Strategy):
         return with_system(conversation, seat.params.system)
 
     async def run(self, state: RunState) -> Run:
-        seat = state.plan.panel[0]
-        writer = AnswerWriter(state, seat, Names({}), analysed=False)
-        messages = self.prompt_for(state.plan, seat, state.conversation, tools=False)
-        await writer.run(messages, state.judge_budget(), index=0)
-        return writer.outcome() if writer.stands else nobody_answered(state)
+        seating = Reseating(state, state.plan.panel[0], 0)
+        while True:
+            writer = AnswerWriter(state, seating.seat, Names({}), analysed=False)
+            messages = self.prompt_for(state.plan, seating.seat, state.conversation, tools=False)
+            reply = await writer.run(messages, state.judge_budget(), index=0)
+            if not await seating.moves_on(reply, state.judge_budget()):
+                break
+        if writer.stands:
+            return writer.outcome()
+        state.panel[0] = seating.outcome(reply)
+        return nobody_answered(state)

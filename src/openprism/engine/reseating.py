@@ -1,0 +1,118 @@
+"""Giving a seat that nobody named to the next candidate, when its model is refused at no cost."""
+
+from collections import Counter
+from dataclasses import replace
+
+from openprism.core.backend import Model, Seat
+from openprism.core.events import SeatReplaced, SeatRetrying
+from openprism.core.presets import place_of_seat
+from openprism.core.results import Reply
+from openprism.core.tokens import most_tokens
+from openprism.engine.budget import Budget, output_cap
+from openprism.engine.plan import Plan
+from openprism.engine.state import RunState
+from openprism.engine.windows import overflow
+from openprism.errors import OpenPrismError
+
+_MOST_REFUSALS = {"unknown_model": 6, "no_credit": 6, "auth": 3}
+"""For one seat at one provider. After so many, the trouble is the account's and not a model's."""
+
+
+def is_free_refusal(reply: Reply) -> bool:
+    started = reply.text or reply.unmetered or reply.cost_usd or reply.input_tokens
+    return reply.reason in _MOST_REFUSALS and not started
+
+
+def without_reserves(plan: Plan) -> Plan:
+    """For a caller that measures these very models."""
+    panel = tuple(replace(seat, reserves=None) for seat in plan.panel)
+    return replace(plan, panel=panel, judge=plan.judge and replace(plan.judge, reserves=None))
+
+
+class Reseating:
+    """One seat's passage from model to model. `index` is its place on the panel, or None for the judge."""
+
+    def __init__(self, state: RunState, seat: Seat, index: int | None) -> None:
+        self._state = state
+        self._index = index
+        self._first = seat
+        self._refused: list[tuple[Model, Reply]] = []
+        self.seat = seat
+        """The one to call."""
+
+    async def moves_on(self, reply: Reply, budget: Budget | None) -> bool:
+        """Take the reply of `seat`. True if `seat` is now another, which should be called in its place."""
+        state = self._state
+        if not is_free_refusal(reply):
+            self._keep(reply)
+            return False
+        state.refused[self.seat.model.ref] = reply
+        self._refused.append((self.seat.model, reply))
+        following = await self._next(budget)
+        if following is None:
+            self._take(self._first)
+            return False
+        state.emit(SeatRetrying(self._index, f"{self.seat.ref} was refused, so {following.ref} is next.", 0))
+        self._take(following)
+        return True
+
+    def outcome(self, last: Reply) -> Reply:
+        """If every candidate was refused, the seat is still the first one's, and so is the failure."""
+        return self._refused[0][1] if is_free_refusal(last) else last
+
+    def _take(self, seat: Seat) -> None:
+        self.seat = seat
+        self._state.reseat(self._index, seat)
+
+    def _keep(self, reply: Reply) -> None:
+        if not self._refused:
+            return
+        state, reserves, first = self._state, self._first.reserves, self._refused[0][1]
+        assert reserves
+        role = "as judge" if self._index is None else "on the panel"
+        state.note(f"{first.model} was refused, so {self.seat.ref} took its place {role}. {first.error}")
+        state.emit(SeatReplaced(self._index, self.seat.ref, place_of_seat(self.seat)))
+        if not reply.ok:  # Only an answer shows that the account works, and that the models were the trouble.
+            return
+        for model, refusal in self._refused:
+            assert refusal.reason
+            reserves.remember(model, refusal.reason)
+
+    async def _next(self, budget: Budget | None) -> Seat | None:
+        state, reserves = self._state, self._first.reserves
+        if not (reserves and state.allowed(1)):
+            return None
+        try:
+            models = await reserves.models(self._neighbours())
+        except OpenPrismError:
+            return None
+        # Another seat may have moved during that wait.
+        taken = {model.ref for model in self._neighbours()} | state.refused.keys()
+        closed = self._closed_providers()
+        for model in models:
+            if model.ref in taken or model.provider in closed:
+                continue
+            seat = replace(self._first, ref=model.ref, model=model)
+            if not overflow(state.plan, seat) and self._is_affordable(seat, budget):
+                return seat
+        return None
+
+    def _neighbours(self) -> list[Model]:
+        """The other panelists. A judge may be one of them, and samples of one model move together."""
+        panel = self._state.plan.panel
+        if self._index is None or self._state.samples_one_model:
+            return []
+        return [seat.model for index, seat in enumerate(panel) if index != self._index]
+
+    def _closed_providers(self) -> set[str]:
+        counts = Counter((model.provider, str(reply.reason)) for model, reply in self._refused)
+        return {provider for (provider, reason), count in counts.items() if count >= _MOST_REFUSALS[reason]}
+
+    def _is_affordable(self, seat: Seat, budget: Budget | None) -> bool:
+        """The seat's share of the ceiling must buy it as long an answer as was planned."""
+        if budget is None:
+            return True
+        state = self._state
+        size, cap = most_tokens(state.conversation), state.cap or output_cap(state.plan, seat)
+        cost = seat.model.cost(size, cap)
+        return cost is not None and cost <= max(budget.usd, self._first.model.cost(size, cap) or 0)

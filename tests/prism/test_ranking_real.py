@@ -1,0 +1,19 @@
+"""The default seats on the real opencode's own catalogue. No model is called."""
+
+import pytest
+
+from tests.prism.test_ranking import plan
+from tests.support.real_opencode import OPENCODE_KEY, set_up
+
+pytestmark = pytest.mark.real
+
+
+@pytest.mark.parametrize("major", [1, 2])
+def test_no_speed_tier_sits_and_efforts_are_known(world, major):
+    openai = {"options": {"baseURL": world.provider.url, "apiKey": OPENCODE_KEY}}
+    set_up(world, major, provider={"openai": openai})
+    world.set(panel=None, judge_model=None, backend="opencode")
+    planned = plan(world)
+    assert [seat.ref for seat in planned.panel] == ["openai/gpt-6-astra", "openai/gpt-6.1-sol"]
+    assert planned.judge.model.reasoning
+    assert {"low", "high"} <= set(planned.judge.model.efforts)
