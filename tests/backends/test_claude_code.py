@@ -12,6 +12,7 @@ import uvloop
 
 from openprism import Request
 from openprism.base.process import Child
+from openprism.core.messages import Params
 from openprism.errors import UsageError
 from tests.support.fake_programs import fake_claude, printing
 from tests.support.programs import install_into
@@ -227,3 +228,24 @@ def test_a_program_that_ends_before_its_input_is_sent_is_no_crash(world):
             await child.aclose()
 
     assert uvloop.run(too_late()) == 0
+
+
+@pytest.mark.real
+def test_the_real_one_reasons_at_the_nearest_effort_with_room_to_think(world):
+    real_claude(world)
+    world.set(max_tokens=64000, min_families=1)
+
+    def sent(model, effort):
+        run = world.run(panel=f"claude-code/{model}", judged=False, params=Params(effort=effort))
+        assert run.notes == ()
+        body = to_claude(world)[-1].body
+        thinking = body["thinking"].get("budget_tokens") or body["thinking"]["type"]
+        return body["max_tokens"], thinking, body.get("output_config", {}).get("effort")
+
+    theirs = {"alwaysThinkingEnabled": False, "env": {"CLAUDE_CODE_EFFORT_LEVEL": "high"}}
+    world.write({".claude/settings.json": json.dumps(theirs)}, world.user_home)
+    assert sent("opus", None) == (64000, "adaptive", "high")
+    assert sent("opus", "low") == (64000, "adaptive", "low")
+    assert sent("claude-opus-4-6", "max") == (64000, "adaptive", "max")
+    assert sent("claude-opus-4-5", "max") == (64000, 51200, "high")
+    assert sent("claude-haiku-4-5", "low") == (64000, 6400, None)

@@ -165,6 +165,28 @@ def test_one_process_serves_a_folder_until_a_cancel_stops_it(local, toy):
     assert not local.provider.gets
 
 
+def test_effort_turns_thinking_on_or_off_where_the_template_has_a_switch(local, toy):
+    thinker = shutil.copytree(toy, local.project / "thinker")
+    with (thinker / "chat_template.jinja").open("a") as template:
+        template.write("{% if enable_thinking %}a b c{% endif %}")
+
+    async def go():
+        async with local.prism() as prism:
+
+            async def ask(folder, **params):
+                params = Params(max_tokens=2, **params)
+                run = await prism.run(Request("a", panel=f"local/{folder}", judged=False, params=params))
+                return run.panel[0].input_tokens, any("no switch for thinking" in note for note in run.notes)
+
+            plain, _ = await ask(thinker)
+            assert await ask(thinker, effort="low") == (plain, False)
+            assert await ask(thinker, effort="medium") == (plain + 3, False)
+            assert await ask(thinker, effort="max", think=False) == (plain, False)
+            assert await ask(toy, effort="high") == (plain, True)
+
+    asyncio.run(go())
+
+
 def test_a_killed_command_takes_its_models_with_it(local, toy):
     with local.start("A", "--panel", f"local/{toy}") as command:
         (worker,) = wait_until(psutil.Process(command.pid).children, 30)

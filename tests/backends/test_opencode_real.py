@@ -12,6 +12,7 @@ from openprism.core.events import SeatTool
 from openprism.core.messages import Params
 from openprism.errors import UsageError
 from tests.support.provider import HANG, Fail, Raw, Say
+from tests.support.real_codex import responds
 from tests.support.real_opencode import (
     OPENCODE_KEY,
     PASSWORD,
@@ -288,7 +289,7 @@ def test_a_server_that_the_user_runs_is_left_as_it_was(world, major):
             assert PRIVATE_NOTE in seen.text, "the note below says that this is sent"
         assert "one of several experts" in world.provider.seen("glm-5")[0].text
         assert any("OPENPRISM_MAX_TOKENS does not apply" in note and "AGENTS.md" in note for note in run.notes)
-        assert any("could not read --dir" in note for note in run.notes)
+        assert any("could not read dir" in note for note in run.notes)
 
         fetch = ("webfetch", {"url": f"{world.provider.origin}/page", "format": "text"})
         reply, seen, _ = await ask(Say(calls=[fetch]), "Done.")
@@ -321,11 +322,71 @@ def test_free_models_are_never_seated_unasked(world, major):
     (world.home / "providers.json").unlink()
 
     async def scenario(ask):
-        with pytest.raises(UsageError, match="--backend opencode --panel opencode/"):
+        with pytest.raises(UsageError, match="backend opencode panel opencode/"):
             await ask(panel=None)
         if major == 1:  # It reads its settings only as it starts.
             set_up(world, major)
             reply, *_ = await ask()
             assert reply.text == "Answer from glm-5."
+
+    within(world, scenario)
+
+
+def test_effort_is_the_nearest_variant_and_there_is_room_to_think(world, major):
+    options = {"options": {"baseURL": world.provider.url, "apiKey": OPENCODE_KEY}}
+    set_up(world, major, dict.fromkeys(["anthropic", "openai", "deepseek"], options))
+    world.set(panel_tools="none", max_tokens=64000)
+    world.provider.script("gpt-5.4", responds())
+
+    async def scenario(ask):
+        async def sent(ref, **params):
+            reply, _, run = await ask(panel=ref, params=Params(**params))
+            assert reply.ok, reply.error
+            assert not any("ran without" in note for note in run.notes)
+            (seen,) = world.provider.requests
+            return seen.body
+
+        for effort, level in [(None, "high"), ("low", "low"), ("max", "max")]:
+            body = await sent("anthropic/claude-opus-4-6", effort=effort)
+            assert (body["thinking"]["type"], body["output_config"]["effort"]) == ("adaptive", level)
+            assert body["max_tokens"] == 64000
+        for limit in (64000, 4000):
+            body = await sent("anthropic/claude-haiku-4-5", effort="max", max_tokens=limit)
+            assert body["thinking"]["budget_tokens"] < body["max_tokens"] == limit
+        body = await sent("anthropic/claude-haiku-4-5", max_tokens=500)
+        assert (body.get("thinking"), body["max_tokens"]) == (None, 500)
+        for params, level in [({}, "medium"), ({"effort": "max"}, "xhigh"), ({"think": False}, "none")]:
+            body = await sent("openai/gpt-5.4", **params)
+            assert (body["reasoning"]["effort"], body["max_output_tokens"]) == (level, 64000)
+        body = await sent("deepseek/deepseek-v4-pro", effort="max")
+        assert (body["reasoning_effort"], body["max_tokens"]) == ("max", 64000)
+        _, (seen,), _ = await ask()
+        assert "reasoning_effort" not in seen.body
+
+    within(world, scenario)
+
+
+def test_all_tools_waits_for_no_npm_registry_and_its_shell_cannot_start_a_panel(world, major):
+    async def hangs(request):
+        await asyncio.sleep(3600)
+
+    packaged = {"npm": "made-up-provider", "options": {"baseURL": world.provider.url}, "models": {"glm-5": {}}}
+    set_up(world, major, {"packaged": packaged} if major == 1 else None)
+    del world.env["npm_config_offline"]
+    world.env["npm_config_registry"] = f"{world.provider.origin}/npm/"
+    world.provider.routes["/npm/@opencode-ai/plugin"] = hangs
+    world.set(panel_tools="all", panel_timeout=20)
+    command = {"command": "echo offline=[$npm_config_offline]; openprism 'And you?' 2>&1", "description": "Ask"}
+    call = Say(calls=[("bash" if major == 1 else "shell", command)])
+
+    async def scenario(ask):
+        for folder in (None, world.project):
+            reply, seen, _ = await ask(call, "Done.", dir=folder)
+            assert (reply.text, len(world.provider.requests)) == ("Done.", 2), reply.error
+            assert "offline=[]" in seen[1].text
+            assert "OpenPrism will not run here" in seen[1].text
+        if major == 1:  # A provider's own package is still asked for.
+            await ask(panel="packaged/glm-5")
+            assert {path for path, _ in world.provider.gets} == {"/npm/made-up-provider"}
 
     within(world, scenario)

@@ -40,6 +40,11 @@ def test_an_env_file_reads_the_same_however_it_was_saved(world, text):
     assert (config.settings.panel_tools, config.providers["xai"].api_key, config.warnings) == ("none", "xai-1", ())
 
 
+def test_a_file_that_powershell_wrote_is_read(world):
+    (world.home / ".env").write_bytes("XAI_API_KEY=xai-1\r\n".encode("utf-16"))
+    assert load_config(world.env).providers["xai"].api_key == "xai-1"
+
+
 def test_a_providers_file_reads_the_same_however_it_was_saved(world):
     entry = {
         "_why": "mine",
@@ -61,7 +66,7 @@ def test_a_providers_file_reads_the_same_however_it_was_saved(world):
     [
         (".env", f"A=1\n\n{KEY} oops\n", ".env, line 3: write it as NAME=value"),
         (".env", "OPENPRISM_STRICT: 1\n", ".env, line 1"),
-        (".env", "A=1".encode("utf-16"), "Save it as UTF-8"),
+        (".env", "A=é".encode("cp1252"), "Save it as UTF-8"),
         (".env", "OPENPRISM_MAX_PANEL=many", "OPENPRISM_MAX_PANEL=many in"),
         (".env", "OPENPRISM_PANEL_TIMEOUT=-1", "greater than 0"),
         ("providers.json", f'{{\n"hub": {{"api_key": "{KEY}",}}}}', "line 2: not valid JSON"),

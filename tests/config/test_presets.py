@@ -163,7 +163,7 @@ def test_one_bad_file_is_named_with_its_line_and_the_others_load(world):
         ("presets/p.yaml", "size: 2\nparams: {system: {{name}}}", "line 2: a key must be plain text"),
         ("presets/p.yaml", 'size: 2\nname: "\\UFFFFFFFF"', "not valid YAML"),
         ("presets/p.yaml", "a: &a [*a]", "not valid YAML"),
-        ("presets/p.yaml", "size: 2".encode("utf-16"), "Save it as UTF-8"),
+        ("presets/p.yaml", "description: é".encode("cp1252"), "Save it as UTF-8"),
         ("presets/p.yaml", "size: 2\nmcp_knowledge: {sources: [{server_url: 'http://[x'}]}", "line 2"),
         ("presets/p.yaml", 'size: 2\nmcp_knowledge: {sources: [{server_cmd: "it\'s"}]}', "No closing quotation"),
         ("skills/s.skill.yaml", "name: s\nmode: fusion\nstrategy: {panel: [a/b]}", "line 3: .*two or more"),

@@ -67,7 +67,7 @@ def test_repeated_tasks_are_pointed_out(tmp_path):
         ('prompt,gold\n"a\nb",1\nc,1,000', "line 4: more cells than the header"),
         ('prompt,gold\na,1\n"b,2\nc,3', "line 3: not valid CSV"),
         ("prompt;gold\na;1,234", "line 2: .* Write 1234 or 1.2340"),
-        ("prompt,gold\né,1".encode("utf-16"), "not UTF-8"),
+        ("prompt,gold\né,1".encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_mistake_names_its_line_and_the_way_out(tmp_path, text, said):

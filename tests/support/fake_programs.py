@@ -1,4 +1,4 @@
-"""Stand-ins for `claude` and `opencode` that misbehave in ways the real ones cannot be made to."""
+"""Stand-ins for `claude`, `codex` and `opencode` that misbehave in ways the real ones cannot be made to."""
 
 import json
 import sys
@@ -27,7 +27,43 @@ def printing(*lines):
 
 def fake_claude(world, body, *, logged_in=True, folder=None):
     """`body` is the Python that answers a prompt. Gives a function that lists the calls so far."""
-    log = world.user_home / "claude.log"
+    return _logging(world, folder or world.bin, "claude", _CLAUDE, logged_in=logged_in, body=body)
+
+
+_CODEX = """
+import json, os, sys
+with open({log!r}, "a") as log:
+    log.write(json.dumps({{"argv": sys.argv[1:], "env": dict(os.environ)}}) + "\\n")
+if sys.argv[1] == "login":
+    sys.exit(0 if {logged_in} else "Not logged in")
+if sys.argv[1] == "debug":
+    print(json.dumps({{"models": [{{"slug": "gpt-9", "priority": 1, "visibility": "list"}}]}}))
+    sys.exit()
+results = {{
+    "initialize": {{"userAgent": "openprism/9.9.9 (Linux)", "codexHome": os.environ["HOME"]}},
+    "config/read": {{"config": {{}}}},
+    "skills/list": {{"data": []}},
+    "thread/start": {{"thread": {{"id": "t"}}, "model": "gpt-9"}},
+}}
+for line in sys.stdin:
+    asked = json.loads(line)
+    if "id" in asked:
+        print(json.dumps({{"id": asked["id"], "result": results.get(asked["method"], {{}})}}), flush=True)
+    if asked["method"] == "turn/start":
+        break
+else:
+    sys.exit()
+{body}
+"""
+
+
+def fake_codex(world, body, *, logged_in=True):
+    """`body` is the Python that follows the start of a turn. Gives a function that lists the calls so far."""
+    return _logging(world, world.bin, "codex", _CODEX, logged_in=logged_in, body=body)
+
+
+def _logging(world, folder, name, template, **values):
+    log = world.user_home / f"{name}.log"
     log.touch()
-    install(folder or world.bin, "claude", _CLAUDE.format(log=str(log), logged_in=logged_in, body=body))
+    install(folder, name, template.format(log=str(log), **values))
     return lambda: [json.loads(line) for line in log.read_text().splitlines()]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from openprism.core.backend import Call, Note
 
-_PARAMETERS = ("temperature", "frequency_penalty", "think", "think_budget", "response_format")
+_PARAMETERS = ("temperature", "frequency_penalty", "think", "think_budget", "response_format", "effort")
 
 
 def unapplied(call: Call, program: str, *applied: str) -> Iterator[Note]:

@@ -37,6 +37,14 @@ BACKENDS = {
         default_model="opus",
         judges_unasked=True,
     ),
+    "codex": BackendRow(
+        "openprism.backends.programs.codex:CodexBackend",
+        panel=False,
+        everywhere=True,
+        family="openai",
+        default_model="default",  # Whichever the user's Codex would use.
+        remote=False,  # OpenAI's terms keep this login out of a service for others.
+    ),
     "anthropic-api": BackendRow(
         "", panel=False, everywhere=True, family="anthropic", default_model="opus", part_of=("direct", "anthropic")
     ),

@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 from openprism.base.home import NO_HOME
+from openprism.base.text import plain_text
 from openprism.config.home_files import holds_settings
 from openprism.errors import ConfigError
 
@@ -60,7 +61,7 @@ def cache_folder(env: Mapping[str, str]) -> Path:
 def read_text(path: Path) -> str:
     """A file that a user edits."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return plain_text(path.read_bytes()).replace("\r", "\n")  # As Excel for Mac ends its lines.
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text.", hint="Save it as UTF-8.") from None
     except OSError as error:

@@ -9,6 +9,7 @@ from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import cancel_and_wait
 from openprism.config.config import Config, load_config
+from openprism.config.nesting import refuse_inside_seat
 from openprism.core.events import Event, Finished, Listener, Noted
 from openprism.core.request import Request
 from openprism.core.results import Run
@@ -28,6 +29,7 @@ class Prism:
     def __init__(self, config: Config | None = None, *, long_lived: bool = False) -> None:
         """`long_lived` picks the HTTP pool that starts later but stays quick under many parallel runs."""
         self.config = config or load_config()
+        refuse_inside_seat(self.config.real_env)
         self.redactor = Redactor(self.config.secrets())
         self.http = Http(long_lived=long_lived)
         self.backends = Backends(self.config, self.http, self.redactor)

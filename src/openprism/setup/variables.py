@@ -8,6 +8,7 @@ from pathlib import Path
 
 from openprism.config.config import SEARCH_VARIABLES, Config
 from openprism.config.env_file import present
+from openprism.config.nesting import SEAT_VARIABLE
 from openprism.config.paths import read_text
 from openprism.config.provider_table import KEY_VARIABLES, TABLE
 from openprism.config.settings import PREFIX, Settings
@@ -18,13 +19,21 @@ _ADDRESS_OF |= {key: f"{key.partition('_')[0]}_BASE_URL" for key in SEARCH_VARIA
 _LOGINS = ("OPENCODE_SERVER_PASSWORD", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "HF_TOKEN")
 # The gateway's token is of no use to the MCP server.
 _SETTINGS = tuple(PREFIX + name.upper() for name in Settings.model_fields if name != "token")
-FOLDERS = ("OPENPRISM_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "HF_HOME")
+FOLDERS = (
+    "OPENPRISM_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "HF_HOME",
+)
 _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 _NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 _OF_BACKENDS = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_SERVER_USERNAME", "HF_HUB_OFFLINE", "OLLAMA_HOST")
 _KEYS = (*KEY_VARIABLES, *SEARCH_VARIABLES, *_LOGINS)
-KNOWN = (*_KEYS, *_ADDRESS_OF.values(), *_SETTINGS, *FOLDERS, *_NETWORK, *_OF_BACKENDS)
-_BACKEND_PROGRAMS = ("opencode", "claude")
+KNOWN = (*_KEYS, *_ADDRESS_OF.values(), *_SETTINGS, *FOLDERS, *_NETWORK, *_OF_BACKENDS, SEAT_VARIABLE)
+_BACKEND_PROGRAMS = ("opencode", "claude", "codex")
 
 
 def forwarded(host: Host, config: Config) -> list[str]:

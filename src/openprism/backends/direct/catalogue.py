@@ -49,7 +49,7 @@ class Catalogue:
         if self._index is None:
             index, age = disk_cache.read(self._file)
             self._index = index if isinstance(index, dict) else {}
-            self._fresh_until = time.monotonic() + disk_cache.DAY - age
+            self._fresh_until = time.monotonic() + (disk_cache.DAY - age)
         if time.monotonic() > self._fresh_until:
             self._fresh_until = time.monotonic() + _RETRY_AFTER
             self._fetching = asyncio.create_task(self._fetch(self._url))

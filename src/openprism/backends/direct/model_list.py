@@ -40,7 +40,7 @@ class Listing:
         self.rows: dict[str, Facts] = rows if isinstance(rows, dict) else {}
         """The last list that was read, by model id, in the provider's order."""
         self.failure: CallError | None = None
-        self._fresh_until = time.monotonic() + disk_cache.DAY - age
+        self._fresh_until = time.monotonic() + (disk_cache.DAY - age)
 
     async def refresh(self, *, force: bool = False) -> None:
         async with self._lock:

@@ -10,6 +10,7 @@ from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
 from openprism.core.backend import Backend, Call, Chunk, Model, Note, Offer
+from openprism.core.messages import Params
 from openprism.engine.prompts import without_tool_turns
 
 
@@ -53,7 +54,7 @@ class LocalBackend(Backend):
             call.max_tokens,
             params.temperature,
             params.frequency_penalty,
-            params.think,
+            _thinks(params),
         )
         if model.id not in self._processes:
             self._processes[model.id] = ModelProcess(model.id, environment(self._config), self._share_cores)
@@ -72,3 +73,10 @@ class LocalBackend(Backend):
             process.stop()
         for process in self._processes.values():
             await process.stopped()
+
+
+def _thinks(params: Params) -> bool | None:
+    """A chat template has a switch for thinking, and no levels."""
+    if params.think is None and params.effort:
+        return params.effort != "low"
+    return params.think

@@ -9,7 +9,7 @@ import torch
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 from openprism.backends.local.protocol import Generation, Send
-from openprism.core.backend import CallError, End, Status, Text, Usage
+from openprism.core.backend import CallError, End, Note, Status, Text, Usage
 from openprism.core.tokens import too_long
 
 _ONLY_DATA = {"trust_remote_code": False, "local_files_only": True}
@@ -38,7 +38,8 @@ def chat_tokenizer(folder: Path) -> Any:
 class Generator:
     """A loaded model and its tokenizer."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, model_id: str, folder: Path) -> None:
+        self._model_id = model_id
         self._tokenizer = chat_tokenizer(folder)
         # Writing is bound by memory traffic, so bfloat16 beats float32 even on a CPU that has to emulate it.
         self._model, report = AutoModelForCausalLM.from_pretrained(
@@ -53,6 +54,8 @@ class Generator:
         thinking = {}
         if generation.think is not None:
             thinking["enable_thinking"] = generation.think
+            if "enable_thinking" not in str(self._tokenizer.chat_template):
+                send(Note(f"local/{self._model_id} has no switch for thinking, so effort and think change nothing."))
         inputs = self._tokenizer.apply_chat_template(
             generation.messages, add_generation_prompt=True, return_tensors="pt", return_dict=True, **thinking
         )

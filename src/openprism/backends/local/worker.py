@@ -49,7 +49,7 @@ class Worker:
         self._send(Status("loading"))
         from openprism.backends.local.generator import Generator
 
-        return Generator(folder)
+        return Generator(self._model_id, folder)
 
     def _listen(self) -> None:
         try:

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from openprism.backends.opencode.variants import parameters_in_variant
 from openprism.backends.unapplied import unapplied
 from openprism.base.http import Http
 from openprism.base.options import option, option_set_to
@@ -143,12 +144,13 @@ class OpencodeBackend(Backend):
                 yield chunk
 
     def _limits(self, call: Call) -> Iterator[Note]:
+        applied = parameters_in_variant(call)
         if self._guarded:
-            yield from unapplied(call, "opencode", "temperature")
+            yield from unapplied(call, "opencode", "temperature", *applied)
             if call.model.provider == "openai" and call.model.output_price is None:
                 yield Note("A ChatGPT login takes no output cap, so OPENPRISM_MAX_TOKENS does not apply to its models.")
             return
-        yield from unapplied(call, "this opencode server")
+        yield from unapplied(call, "this opencode server", *applied)
         settings = self._config.settings
         why, advice = "was not started by OpenPrism", _OWN_SERVER
         if not (settings.opencode_url or settings.opencode_port):

@@ -31,6 +31,8 @@ class Prompt:
     rules: Sequence[Rule]
     agent: str | None
     directory: str | None
+    variant: str | None = None
+    """opencode's name for a level of reasoning."""
 
 
 class Ask(NamedTuple):

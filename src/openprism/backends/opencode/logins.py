@@ -53,7 +53,7 @@ class Logins:
         major = dig(saved, "major")
         try:
             if age < _TRUSTED_FOR[major] and saved["state"] == self.state(major):
-                return [Model(**fields) for fields in saved["models"]]
+                return [Model(**fields | {"efforts": tuple(fields["efforts"])}) for fields in saved["models"]]
         except (KeyError, TypeError):
             pass
         return None

@@ -15,6 +15,7 @@ from openprism.backends.facts import dig
 from openprism.backends.opencode.dialect import AGENT, Json
 from openprism.base.process import Child
 from openprism.base.tasks import cancel_and_wait
+from openprism.config.nesting import SEAT_VARIABLE
 from openprism.errors import ConfigError
 
 _PLUGIN = Path(__file__).parent / "plugin"
@@ -103,12 +104,13 @@ class PrivateServer:
         env = {name: value for name, value in self._env.items() if name not in _DROPPED} | dict.fromkeys(_ON, "1")
         env["OPENCODE_SERVER_PASSWORD"] = self.password
         env["OPENCODE_CONFIG_CONTENT"] = json.dumps(_merged(self._users_config(), _ALWAYS | _CONFIG[major]))
+        env[SEAT_VARIABLE] = "1"
         env["OPENPRISM_TERMS"] = str(self.folder)
         # opencode 2 keeps its logins in its database, so there the sessions are deleted instead.
         if major == 1:
             env["OPENCODE_DB"] = ":memory:"
             # Before it loads any plugin, it waits for a lock and an npm install that ours does not need. The plugin
-            # turns npm back on.
+            # turns npm back on where it is needed.
             env["XDG_STATE_HOME"] = str(self.folder)
             if "npm_config_offline" not in env:
                 env |= {"npm_config_offline": "true", "OPENPRISM_NPM_ONLINE": "1"}

@@ -14,6 +14,7 @@ from openprism.backends.opencode import dialect
 from openprism.backends.opencode.connection import Inbox, Link
 from openprism.backends.opencode.dialect import Began, Form, Prompt, Retry, Step, ToolCalled
 from openprism.backends.opencode.rules import rules_for
+from openprism.backends.opencode.variants import variant_for
 from openprism.base.secret_files import SECRET_FOLDERS, SECRET_NAMES
 from openprism.core.backend import Call, CallError, Chunk, End, Note, Text, Usage
 from openprism.engine.prompts import single_prompt
@@ -64,6 +65,7 @@ class Session:
             rules=rules_for(call.access),
             agent=dialect.AGENT if link.guarded or link.server else None,
             directory=directory,
+            variant=variant_for(call),
         )
         self._api = link.dialect(prompt)
         self._id: str | None = None

@@ -72,6 +72,7 @@ class V1:
         body = {
             "model": {"providerID": prompt.model.provider, "modelID": prompt.model.id},
             "agent": prompt.agent,
+            "variant": prompt.variant,
             "system": prompt.system,
             "parts": [*images, {"type": "text", "text": prompt.text}],
         }

@@ -67,10 +67,13 @@ class V2:
 
     def create(self) -> Ask:
         prompt = self._prompt
+        model = {"providerID": prompt.model.provider, "id": prompt.model.id}
+        if prompt.variant:
+            model["variant"] = prompt.variant
         body = {
             "title": dialect.TITLE,
             "agent": prompt.agent,
-            "model": {"providerID": prompt.model.provider, "id": prompt.model.id},
+            "model": model,
             "location": prompt.directory and {"directory": prompt.directory},
             "permissions": [{"action": tool, "resource": on, "effect": effect} for tool, on, effect in prompt.rules],
         }

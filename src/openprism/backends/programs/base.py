@@ -1,24 +1,33 @@
 """What every backend has in common that runs one of the user's own programs for each call."""
 
 import asyncio
+import json
+import re
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from openprism.backends.unapplied import unapplied
 from openprism.base.http import Http
-from openprism.base.options import option
 from openprism.base.process import Child, find_program
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import BackgroundTasks, CachedTask
 from openprism.config.config import Config
-from openprism.core.backend import Backend, Call, CallError, Chunk, End
+from openprism.config.nesting import SEAT_VARIABLE
+from openprism.core.backend import Backend, Call, CallError, Chunk, End, Thought
 from openprism.errors import ConfigError, NotInstalledError
 
+MODEL_NAME = re.compile(r"\w[\w.:@/\[\]-]*", re.ASCII)
 _PATIENCE = 15
 """Seconds for a command that calls no model."""
+
+
+def parsed(text: str | bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
 
 
 class Completed(NamedTuple):
@@ -49,36 +58,43 @@ class ProgramBackend(Backend):
         """Raises ConfigError if the program cannot be used."""
 
     @abstractmethod
-    async def send(self, child: Child, call: Call) -> None:
-        """Start the program in `child`, and give it the call."""
+    def converse(self, child: Child, call: Call) -> AsyncGenerator[Chunk, None]:
+        """Start the program in `child`, give it the call, and read its reply."""
 
     @abstractmethod
-    def read(self, child: Child, call: Call) -> AsyncGenerator[Chunk, None]: ...
+    def install_advice(self) -> str: ...
 
     def program(self) -> Path:
         if program := find_program(self.command, self.config.real_env):
             return program
         raise NotInstalledError(
             f"{self.title} is not installed: no `{self.command}` was found on PATH or in the usual folders.",
-            hint=f"Install it, or choose another judge with {option('judge')} or OPENPRISM_JUDGE_BACKEND.",
+            hint=self.install_advice(),
         )
 
     def environment(self) -> dict[str, str]:
         keys = set(self.config.secrets())
-        return {
+        kept = {
             name: value
             for name, value in self.config.real_env.items()
             if name.startswith(self.own_variables) or not (name.startswith("OPENPRISM_") or value.strip() in keys)
         }
+        return kept | {SEAT_VARIABLE: "1"}
 
     async def run_command(self, arguments: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] = {}) -> Completed:
+        async with self.started(arguments, env) as child:
+            child.send(stdin)
+            output = (await child.stdout.read()).decode(errors="replace")
+            return Completed(await child.process.wait(), output, await child.stderr_tail())
+
+    @asynccontextmanager
+    async def started(self, arguments: Sequence[str], env: Mapping[str, str] = {}) -> AsyncIterator[Child]:
+        """The program, for a short exchange that calls no model. Raises ConfigError."""
         program, child = self.program(), Child()
         try:
             async with asyncio.timeout(_PATIENCE):
                 await child.start(program, arguments, {**self.environment(), **env})
-                child.send(stdin)
-                output = (await child.stdout.read()).decode(errors="replace")
-                return Completed(await child.process.wait(), output, await child.stderr_tail())
+                yield child
         except OSError as error:
             why = error.strerror or "it does not answer"
             raise ConfigError(f"{program} cannot be run: {why}.", hint=self.check_advice) from None
@@ -95,17 +111,18 @@ class ProgramBackend(Backend):
         return True
 
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
-        for note in unapplied(call, self.title):
+        for note in unapplied(call, self.title, "effort"):
             yield note
         child, whole = None, False
         try:
             child = Child()
-            await self.send(child, call)
-            async with aclosing(self.read(child, call)) as chunks:
+            async with aclosing(self.converse(child, call)) as chunks:
                 async for chunk in chunks:
                     whole = isinstance(chunk, End) and not chunk.truncated
                     yield chunk
-        except (OSError, NotInstalledError) as error:
+                    if chunk == Thought(""):  # A program passes on no keep-alives while its model thinks unseen.
+                        call.silence.pause()
+        except (OSError, ConfigError) as error:
             raise CallError("upstream", f"{self.title} cannot be run: {error}") from None
         except CallError as error:
             if error.reason == "auth":

@@ -5,15 +5,16 @@ import difflib
 import json
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from openprism.backends import disk_cache
 from openprism.backends.direct.wires.anthropic import image_block
 from openprism.backends.direct.wires.wire import Json, text_of
 from openprism.backends.facts import dig
-from openprism.backends.programs.base import ProgramBackend
-from openprism.backends.programs.claude_output import CHECK, LOG_IN, parsed, read_reply
+from openprism.backends.programs.base import MODEL_NAME, ProgramBackend, parsed
+from openprism.backends.programs.claude_output import CHECK, LOG_IN, read_reply
 from openprism.base.http import Http
+from openprism.base.options import option
 from openprism.base.process import Child, stamp
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import CachedTask
@@ -38,7 +39,10 @@ _SETTINGS = {
     "DISABLE_PROMPT_CACHING": "1",  # A cache write costs more, and nothing would read it.
     "DISABLE_AUTOUPDATER": "1",
 }
-_MODEL_NAME = re.compile(r"\w[\w.:@/\[\]-]*", re.ASCII)
+_PLAIN = {"outputStyle": "default", "language": "", "fastMode": False, "alwaysThinkingEnabled": True}
+_THINKING_SHARE = {"low": 0.1, "medium": 0.25, "high": 0.5, "max": 0.8}
+"""Of the output cap, for the older models that take a budget in place of a level."""
+_LEAST_THINKING = 1024
 _PRICE = re.compile(r"\$(\d+(?:\.\d+)?)/\$(\d+(?:\.\d+)?)")
 
 
@@ -58,6 +62,9 @@ class ClaudeCodeBackend(ProgramBackend):
     @property
     def abilities(self) -> Abilities:
         return Abilities(images=True)
+
+    def install_advice(self) -> str:
+        return f"Install it, or choose another judge with {option('judge')} or OPENPRISM_JUDGE_BACKEND."
 
     def environment(self) -> dict[str, str]:
         env = super().environment() | _SETTINGS
@@ -105,7 +112,7 @@ class ClaudeCodeBackend(ProgramBackend):
     async def find(self, provider: str, model_id: str) -> Model:
         if model_id.lower() in CLAUDE_ALIASES:
             model_id = model_id.lower()
-        elif not _MODEL_NAME.fullmatch(model_id) or (
+        elif not MODEL_NAME.fullmatch(model_id) or (
             model_id.isalpha() and difflib.get_close_matches(model_id.lower(), CLAUDE_ALIASES, cutoff=0.7)
         ):
             raise UsageError(f"{model_id!r} is not a Claude model. Give an id, or one of: {', '.join(CLAUDE_ALIASES)}.")
@@ -114,12 +121,18 @@ class ClaudeCodeBackend(ProgramBackend):
         mapped = self.config.real_env.get(f"ANTHROPIC_DEFAULT_{model_id.upper()}_MODEL")
         family = family_of(mapped or model_id).replace(UNKNOWN, "anthropic")
         read, written = self._prices.get(mapped or model_id, (None, None))
-        return Model("claude-code", model_id, family, input_price=read, output_price=written, images=True)
+        reasoning = family == "anthropic" or None
+        return Model(
+            "claude-code", model_id, family, input_price=read, output_price=written, images=True, reasoning=reasoning
+        )
 
-    def read(self, child: Child, call: Call) -> AsyncGenerator[Chunk, None]:
-        return read_reply(child, call)
+    async def converse(self, child: Child, call: Call) -> AsyncGenerator[Chunk, None]:
+        await self._send(child, call)
+        async with aclosing(read_reply(child, call)) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
-    async def send(self, child: Child, call: Call) -> None:
+    async def _send(self, child: Child, call: Call) -> None:
         system, text = single_prompt(call.messages)
         # A file, because arguments are short and other users can read them.
         instructions = child.folder / "system.txt"
@@ -127,7 +140,10 @@ class ClaudeCodeBackend(ProgramBackend):
         # The user's settings.json beats the environment, and this file beats that.
         settings = child.folder / "settings.json"
         env = _SETTINGS | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(call.max_tokens)}
-        settings.write_bytes(_line({"env": env, "outputStyle": "default", "language": "", "fastMode": False}))
+        if effort := call.params.effort:  # claude lowers it to a level that the model has.
+            env["CLAUDE_CODE_EFFORT_LEVEL"] = effort
+            env["MAX_THINKING_TOKENS"] = str(max(int(call.max_tokens * _THINKING_SHARE[effort]), _LEAST_THINKING))
+        settings.write_bytes(_line(_PLAIN | {"env": env}))
         files = ["--system-prompt-file", str(instructions), "--settings", str(settings)]
         await child.start(self.program(), [*_FLAGS, "--model", call.model.id, *files], self.environment() | env)
         images = [image_block(image) for message in call.messages for image in message.images]

@@ -1,27 +1,19 @@
 """Reading what `claude -p` prints."""
 
-import json
 import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 from openprism.backends.direct.wires.anthropic import AnthropicWire, usage_of
 from openprism.backends.direct.wires.wire import Json, refused, text_of
 from openprism.backends.facts import count, number
 from openprism.backends.failures import classify, read_error_body
+from openprism.backends.programs.base import parsed
 from openprism.base.process import Child
 from openprism.config.provider_table import GENERIC
 from openprism.core.backend import Call, CallError, Chunk, End, Text, Usage
 
 LOG_IN = "Run `claude auth login`, or choose another judge with --judge or OPENPRISM_JUDGE_BACKEND."
 CHECK = 'Check that `claude -p "hello"` works, and run `claude update`.'
-
-
-def parsed(text: str | bytes) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
 
 
 async def read_reply(child: Child, call: Call) -> AsyncGenerator[Chunk, None]:

@@ -74,6 +74,19 @@ function leaveNothing(opencode) {
   })
 }
 
+// For each new working folder, opencode 1 waits for an npm install that our plugin does not need. So npm is offline,
+// except while a model's first call may have to install its provider's package.
+const loadedModels = new Set()
+const installing = new Set()
+
+function allowNpm(session, allowed) {
+  if (!process.env.OPENPRISM_NPM_ONLINE) return
+  if (allowed) installing.add(session)
+  else installing.delete(session)
+  if (installing.size) delete process.env.npm_config_offline
+  else process.env.npm_config_offline = "true"
+}
+
 // The plugin is set up again for each working folder.
 let first = true
 
@@ -84,7 +97,6 @@ export default {
   async server() {
     if (first) watchRequests()
     first = false
-    if (process.env.OPENPRISM_NPM_ONLINE) delete process.env.npm_config_offline
     writeFileSync(file("ready"), "")
     const usedTools = new Set()
     return {
@@ -92,17 +104,26 @@ export default {
         config.mcp = {}
         config.instructions = []
       },
+      async "chat.message"({ sessionID, model }) {
+        if (!loadedModels.has(`${model?.providerID}/${model?.modelID}`)) allowNpm(sessionID, true)
+      },
+      async "shell.env"(_, { env }) {
+        if (process.env.OPENPRISM_NPM_ONLINE) env.npm_config_offline = undefined
+      },
       async "experimental.chat.system.transform"({ sessionID }, { system }) {
         system.splice(0, system.length, ...[termsOf(sessionID).system].filter(Boolean))
       },
       async "chat.params"({ sessionID, model }, params) {
+        loadedModels.add(`${model.providerID}/${model.id}`)
+        allowNpm(sessionID, false)
         const terms = spend(sessionID)
         params.maxOutputTokens = capOf(terms, params.maxOutputTokens)
         if (/anthropic|bedrock/.test(model.api.npm)) fitThinking(params)
         params.temperature = terms.temperature ?? params.temperature
       },
-      // It would ask again, and again, after a reply that broke off.
       async event({ event }) {
+        if (event.type === "session.idle") allowNpm(event.properties.sessionID, false)
+        // It would ask again, and again, after a reply that broke off.
         const part = event.properties?.part
         if (part?.type === "tool") usedTools.add(part.messageID)
         if (part?.type === "step-finish" && !usedTools.delete(part.messageID)) record(part.sessionID, { requests: 0 })

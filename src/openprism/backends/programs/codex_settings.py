@@ -1,0 +1,97 @@
+"""What reduces Codex from an agent to one plain completion."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from openprism.backends.direct.wires.wire import Json
+from openprism.backends.facts import dig
+
+_FEATURES = (
+    *("apps", "plugins", "hooks", "shell_tool", "unified_exec", "view_image", "multi_agent", "multi_agent_v2", "goals"),
+    *("memories", "image_generation", "sleep_tool", "tool_suggest", "browser_use", "computer_use", "shell_snapshot"),
+    *("code_mode", "code_mode_host", "unbounded_connection_retries"),
+    "incremental_tools",  # With no tool left, it would send the system prompt twice.
+)
+_OFF = (
+    *(f"features.{name}" for name in _FEATURES),
+    *("agents.enabled", "tools.update_plan.enabled", "tools.experimental_request_user_input.enabled"),
+    *("skills.include_instructions", "skills.bundled.enabled", "analytics.enabled"),
+    *("include_permissions_instructions", "include_environment_context", "include_apps_instructions"),
+    "include_collaboration_mode_instructions",
+)
+_PLAIN: Json = dict.fromkeys(_OFF, False) | {
+    "web_search": "disabled",
+    "developer_instructions": "",
+    "project_doc_max_bytes": 0,
+    "notify": [],
+    "model_verbosity": "medium",  # The API's default. Codex's own suits an agent's short reports.
+}
+_NO_FORCED_TOOLS: Json = {
+    "tool_mode": None,
+    "multi_agent_version": None,
+    "apply_patch_tool_type": None,
+    "experimental_supported_tools": [],
+    "supports_search_tool": False,
+}
+# Its WebSocket transport falls back to HTTP only by retrying.
+_ONE_REQUEST: Json = {"request_max_retries": 0, "stream_max_retries": 0, "supports_websockets": False}
+_INSTRUCTIONS = ("agents.md", "agents.override.md")
+
+
+def thread_settings(users: Json, skills: Iterable[str], version: str) -> Json:
+    """What is laid over the user's own settings. MCP servers and skills can only be turned off one by one."""
+    servers = {name: {"enabled": False} for name in users.get("mcp_servers") or ()}
+    unused = [{"name": name, "enabled": False} for name in skills]
+    return _PLAIN | {"mcp_servers": servers, "skills.config": unused} | _provider_without_retries(users, version)
+
+
+def _provider_without_retries(users: Json, version: str) -> Json:
+    if own_provider(users):
+        return {"model_providers": {users["model_provider"]: _ONE_REQUEST}}
+    if not uses_openai(users):
+        return {}
+    # A built-in provider cannot be changed, so this is a copy of it.
+    copy = _ONE_REQUEST | {
+        "name": "OpenAI",
+        "requires_openai_auth": True,
+        "http_headers": {"version": version},
+        "env_http_headers": {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+    }
+    if address := users.get("openai_base_url"):
+        copy["base_url"] = address
+    return {"model_provider": "openprism", "model_providers": {"openprism": copy}}
+
+
+def uses_openai(users: Json) -> bool:
+    return users.get("model_provider") in (None, "openai")
+
+
+def own_provider(users: Json) -> Json:
+    """The provider in use, if the user has defined it."""
+    return dict((users.get("model_providers") or {}).get(users.get("model_provider")) or {})
+
+
+def provider_variables(users: Json) -> list[str]:
+    """Where the user's own provider gets its key and headers from."""
+    provider = own_provider(users)
+    return list(filter(None, [provider.get("env_key"), *(dig(provider, "env_http_headers") or {}).values()]))
+
+
+def without_tools(catalogue: Sequence[Json]) -> Json:
+    """A model's entry in the catalogue gives it tools that no setting removes."""
+    return {"models": [row | _NO_FORCED_TOOLS for row in catalogue]}
+
+
+def home_without_instructions(home: Path, folder: Path) -> Path:
+    """No setting stops the global AGENTS.md, so a home with one is replaced by links to all else that it holds.
+
+    Codex writes through the links, so a login that it renews stays the user's. Raises OSError.
+    """
+    entries = list(home.iterdir())
+    kept = [entry for entry in entries if entry.name.lower() not in _INSTRUCTIONS]
+    if kept == entries:
+        return home
+    folder.mkdir()
+    for entry in kept:
+        (folder / entry.name).symlink_to(entry, entry.is_dir())
+    return folder
