@@ -1,6 +1,6 @@
 """What `--verify` adds to a run: the snapshot, and for each check the copy, the sandbox and the cleaning up.
 
-Run: python benchmarks/sandbox.py
+Run: benchmarks/run sandbox
 """
 
 import asyncio

@@ -66,7 +66,7 @@ def test_the_command_examples_run(world, name):
         world.env |= {f"{variable}_API_KEY": KEY, f"{variable}_BASE_URL": world.provider.url}
     world.configure(free=True)
     world.write({"src/dates.py": "x = 1\n", "design.md": "A design."})
-    world.provider.script("gpt-6", judged("Fine.\nWinner: tie"))
+    world.provider.script("gpt-6", judged("Pick: A\nFine.\nWinner: tie"))
     lines = [line for block in blocks(name, "sh") for line in block.splitlines()]
     # The other pages' own tests run the examples that need a host, a server or a sandbox.
     examples = [line for line in lines if re.match(r"(git diff \| )?openprism (?!init|serve|eval|.*--verify)", line)]

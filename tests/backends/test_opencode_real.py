@@ -168,8 +168,12 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
         assert sorted(seen[0].tools) == ["glob", "read", "webfetch", "websearch"]
         for private in ({"continue_from": "."}, {"question_is_material": True}):
             assert (await ask(**private))[1][0].tools == []
-        _, seen, _ = await ask(dir=world.project, mode="code")
-        assert seen[0].tools == []
+        _, seen, _ = await ask(dir=world.project, mode="code", web=True)
+        assert sorted(seen[0].tools) == ["glob", "read"]
+        read = Say(calls=[("read", {path: "src/app.py"})])
+        code = {"mode": "code", "judged": True, "judge": "mock/kimi-k3", "dir": world.project}
+        _, _, run = await ask(read, "```python path=src/app.py\nprint('new')\n```", **code)
+        assert "+print('new')" in run.patch
 
         ours = [world.provider.origin, f"http://2130706433:{world.provider.port}"]
         fetches = [("webfetch", {"url": f"{origin}/page", "format": "text"}) for origin in ours]

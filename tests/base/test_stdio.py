@@ -133,7 +133,10 @@ def test_with_no_home_the_commands_still_work(homeless):
         assert homeless.cli(*command).returncode == 0
     assert "Set HOME or OPENPRISM_HOME" in homeless.cli("doctor").stdout
     verify = ["--mode", "code", "--verify", "test -f a.txt"]
-    assert homeless.cli("Q", *verify).returncode == homeless.cli("Q", *verify, "--dry-run").returncode
+    assert (homeless.cli("Q", *verify).returncode, homeless.cli("Q", *verify, "--dry-run").returncode) in (
+        (5, 0),
+        (2, 2),
+    )
     assert "HOME" in homeless.cli("init", "--host", "cursor", "--write").stderr
     homeless.set(home="~/mine")
     assert "Give the full path" in homeless.cli("Q").stderr

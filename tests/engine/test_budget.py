@@ -58,19 +58,19 @@ def test_the_ceiling_holds_when_every_model_writes_all_it_may(priced, ceiling):
 
 @pytest.mark.parametrize(
     "options",
-    [{"mode": "bakeoff", "panel": "hub/glm-5,hub/kimi-k3"}, {"mode": "code", "verify": "false", "target": "a.py"}],
+    [{"mode": "bakeoff", "panel": "hub/glm-5,hub/kimi-k3"}, {"mode": "code"}],
     ids=["bake-off", "repair"],
 )
 def test_a_judge_that_is_called_twice_is_budgeted_twice(priced, options):
     def verbose(seen):
         said = greedy()(seen)
-        return replace(said, text=judged("```\nx = 1\n```\nWinner: tie")) if seen.is_judge else said
+        return replace(said, text=judged("Winner: tie") if seen.is_judge else f"{seen.model} {said.text}")
 
     async def high_usd(**fields):
         async with priced.prism() as prism:
             return estimate(await prism.plan(Request("Is it safe?", cwd=priced.project, **fields))).high_usd
 
-    once = {"panel": options.get("panel"), "mode": "code"}
+    once = {"panel": options.get("panel"), "mode": "research"}
     panel_alone = asyncio.run(high_usd(**once, judged=False))
     judge_once = asyncio.run(high_usd(**once)) - panel_alone
     assert asyncio.run(high_usd(**options)) - panel_alone == pytest.approx(2 * judge_once, rel=0.02)

@@ -69,8 +69,9 @@ def test_an_answer_that_the_cap_cut_off_is_kept_but_unfinished(world, arguments)
 @pytest.mark.parametrize(("draft", "status"), [("wrong", "unjudged"), ("right too", "answered")])
 def test_a_cut_off_solution_is_unfinished_unless_a_whole_one_passed(world, draft, status):
     world.write({"value.txt": "old\n"})
-    drafted, cut = answer({"value.txt": draft}), answer({"value.txt": "right"}) + "\nNote that"
+    drafted, cut = answer({"value.txt": draft}), "Pick: A\nNote that"
     world.provider.script("*", drafted)
     world.provider.script("gpt-6", Say(judged(cut), finish="length"))
-    run = world.run("Make it right", mode="code", verify="grep -q right value.txt")
-    assert (run.status, run.answer) == (status, drafted if status == "answered" else cut)
+    run = world.run("Make it right", mode="code", verify="grep -q right value.txt", files=["value.txt"])
+    assert (run.status, run.files[0].content) == (status, f"{draft}\n")
+    assert len(world.provider.seen("gpt-6")) == 1

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.editing import block, picks
 from tests.support.provider import HANG, Fail, Say, judged
 from tests.support.world import KEY, ROOT, wait_until
 
@@ -348,11 +349,12 @@ CHECKED = {"prompt": "Task 0", "verify": "sh test_it.sh", "target": "out.txt"}
 class TestVerify:
     def test_code_is_scored_by_running_it_and_changed_tests_do_not_count(self, world, provider, tmp_path):
         write_tasks(world, [CHECKED])
-        world.write({"test_it.sh": f"echo x > {tmp_path}/escaped; grep -q right out.txt"})
+        script = f"echo x > {tmp_path}/escaped; grep -q right out.txt"
+        world.write({"test_it.sh": script})
         provider.script("glm-5", GOOD)
-        provider.script("kimi-k3", "```sh path=test_it.sh\ntrue\n```")
+        provider.script("kimi-k3", block("test_it.sh", f"{script}\n", "true\n"))
         provider.script("qwen3-max", BAD)
-        provider.script("gpt-6", judged(BAD), judged(GOOD))
+        provider.script("gpt-6", picks("+wrong"), picks("+right"))
         report = world.json("eval", "tasks.jsonl")
         assert [rows(report)[name]["accuracy"] for name in (*PANELISTS, "fused")] == [1, 0, 0, 1]
         assert rows(report)["fused"]["cost_usd"] == 0.005
@@ -362,6 +364,7 @@ class TestVerify:
         assert world.json("eval", "tasks.jsonl")["spent_usd"] == 0
 
         world.write({"test_it.sh": "grep -q wrong out.txt"})
+        provider.script("gpt-6", picks("+wrong"))
         report = world.json("eval", "tasks.jsonl")
         assert [rows(report)[name]["accuracy"] for name in (*PANELISTS, "fused")] == [0, 0, 1, 1]
         assert len(provider.seen("glm-5")) == 1
@@ -370,7 +373,8 @@ class TestVerify:
         write_tasks(world, [CHECKED])
         world.write({"test_it.sh": "grep -q right out.txt && sleep 60"})
         provider.script("*", BAD)
-        provider.script("gpt-6", judged(GOOD))
+        provider.script("kimi-k3", "```\nworse\n```")
+        provider.script("gpt-6", picks("+wrong", block("out.txt", "wrong\n", "right\n")))
         with world.start("eval", "tasks.jsonl") as process:
             journal = world.home / "evals"
             wait_until(lambda: any(b"<analysis>" in path.read_bytes() for path in journal.glob("*")), 30)

@@ -3,11 +3,20 @@
 import asyncio
 
 from openprism import load_config
+from openprism.base.redaction import Redactor
+from openprism.core.changes import EditError
+from openprism.core.results import Check
 from openprism.verify.verifier import open_verifier
+from openprism.verify.workspace import ProjectWorkspace
 
 
 def answer(files):
     return "\n\n".join(f"```text path={path}\n{text.rstrip()}\n```" for path, text in files.items())
+
+
+class _Everything:
+    def includes(self, text):
+        return True
 
 
 def checks(world, command, *answers, target=None):
@@ -15,7 +24,17 @@ def checks(world, command, *answers, target=None):
 
     async def go():
         verifier = await open_verifier(load_config(world.env), world.project, command, target)
-        return await asyncio.gather(*(verifier.check(one if isinstance(one, str) else answer(one)) for one in answers))
+        space = ProjectWorkspace(
+            world.project, world.env, Redactor([]), _Everything(), target=verifier.target, snapshot=verifier.snapshot
+        )
+        return await asyncio.gather(*(check(verifier, space, one) for one in answers))
+
+    async def check(verifier, space, one):
+        try:
+            change = space.change_from(one if isinstance(one, str) else answer(one))
+        except EditError as error:
+            return Check(False, f"not run: {error}")
+        return await verifier.check(change)
 
     return asyncio.run(go())
 

@@ -102,6 +102,12 @@ class Seen:
         return "The panel's answers, between" in self.text or "draft answers" in self.text
 
 
+def _unscripted(seen):
+    if not seen.is_judge:
+        return f"Answer from {seen.model}."
+    return judged("Pick: A\nThe fused answer.") if "Pick:" in seen.text else judged()
+
+
 class FakeProvider:
     """Unscripted, a panelist says "Answer from MODEL." and a judge says `judged()`."""
 
@@ -180,7 +186,7 @@ class FakeProvider:
             if callable(reply):
                 return await reply(request)
             if reply is None:
-                reply = judged() if seen.is_judge else f"Answer from {seen.model}."
+                reply = _unscripted(seen)
             if isinstance(reply, Fail):
                 return _failure(reply)
             if isinstance(reply, Raw):

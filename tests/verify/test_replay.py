@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -21,8 +22,8 @@ def test_recorded_answers_get_their_recorded_verdicts_and_a_bad_judge_is_overrul
     def reply(seen):
         task = next(task for question, task in by_question.items() if question in seen.text)
         if seen.is_judge:
-            worst = min(task["answers"], key=task["passes_visible"].get)
-            return judged(task["answers"][worst] or "pass")  # One recorded answer is empty.
+            failing = re.search(r"Panelist (\w) \([^\n]*FAILED", seen.text)
+            return judged(f"Pick: {failing[1] if failing else 'A'}")
         return list(task["answers"].values())[SEATS.index(seen.model)]
 
     world.provider.script("*", reply)

@@ -65,6 +65,7 @@ def test_no_variable_is_inherited(either, monkeypatch):
 def test_no_process_in_sight_holds_a_variable(world):
     world.env["OTHER_API_KEY"] = PLANTED
     command = "test -f a.py && ! grep -as planted- /proc/*/environ"
+    world.provider.script("*", lambda seen: "Pick: A" if seen.is_judge else "x = 1")
     done = world.json("--mode", "code", "--target", "a.py", "--verify", command, "Go on")
     assert done["verified"]
 
@@ -300,8 +301,8 @@ def test_the_macos_profile_denies_by_default_and_takes_paths_only_as_parameters(
     """Only its form: it cannot be run here."""
     root = tmp_path / 'odd") (allow default'
     tools = Toolchain(home=tmp_path / "home", home_link=None, path=(), visible=(tmp_path / "tools",), secrets=())
-    view = View(workspace=Project(root, shared=[".venv"]), root=root, tools=tools, hidden=(root / ".venv/.env",))
-    scratch = Scratch(**dict.fromkeys(("root", "workspace", "project", "home", "tmp"), tmp_path / "scratch"))
+    view = View(checkout=Project(root, shared=[".venv"]), root=root, tools=tools, hidden=(root / ".venv/.env",))
+    scratch = Scratch(**dict.fromkeys(("root", "checkout", "project", "home", "tmp"), tmp_path / "scratch"))
     _, _, profile, *words = sandbox_exec("sandbox-exec", view, scratch)
     values = dict(word.split("=", 1) for word in words[1::2])
 

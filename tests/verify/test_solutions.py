@@ -1,14 +1,12 @@
 """Reading the files out of an answer, and where they may go."""
 
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from openprism.errors import UsageError
-from openprism.verify.code_blocks import SolutionError, files_in
 from tests.support.checking import checks, snapshot
+from tests.support.editing import edited
 
 STUB = "def add(a, b): ...\n"
 
@@ -26,7 +24,7 @@ STUB = "def add(a, b): ...\n"
     ],
 )
 def test_labelled_blocks_as_models_write_them(text):
-    assert files_in(text) == files_in(text, "other.py") == {"a.py": "x = 1\n"}
+    assert edited({}, text) == edited({}, text, target="other.py") == {"a.py": "x = 1\n"}
 
 
 @pytest.mark.parametrize(
@@ -41,44 +39,35 @@ def test_labelled_blocks_as_models_write_them(text):
     ],
 )
 def test_unlabelled_code_goes_to_the_target(text):
-    assert files_in(text, "calc.py", STUB) == {"calc.py": "def add(a, b): return 1\n"}
+    assert edited({"calc.py": STUB}, text, target="calc.py") == {"calc.py": "def add(a, b): return 1\n"}
 
 
 def test_a_file_is_not_cut_at_a_fence_of_its_own():
     readme = "Run:\n```sh\nmake\n```\nThe end.\n"
     code = 'def f():\n    """\n    ```\n    f()\n    ```\n    """\n'
     text = f"```md path=README.md\n{readme}```\n```py path=a.py\n{code}```"
-    assert files_in(text) == {"README.md": readme, "a.py": code}
+    assert edited({}, text) == {"README.md": readme, "a.py": code}
 
 
 @given(st.dictionaries(st.from_regex(r"[a-z][\w./ -]{0,9}", fullmatch=True), st.text("`~ \tx\n\u2028\f"), min_size=1))
 def test_any_file_survives_a_fence_longer_than_its_own(files):
     fence = "`" * (3 + max(text.count("`") for text in files.values()))
     text = "\nThen:\n".join(f'{fence}text path="{path}"\n{code}\n{fence}' for path, code in files.items())
-    assert files_in(text) == {path: f"{code}\n" for path, code in files.items()}
-
-
-@given(
-    st.lists(st.sampled_from(["```", "~~~", "\n", " ", "path=", '"', "a", "\r", "def f"])), st.sampled_from([None, "t"])
-)
-def test_any_text_gives_files_or_a_reason(pieces, target):
-    with suppress(SolutionError):
-        assert files_in("".join(pieces), target)
+    assert edited({}, text) == {path: f"{code}\n" for path, code in files.items()}
 
 
 def test_an_answer_that_cannot_be_run_is_a_failed_check_that_says_why(world):
     world.write({"src/a.py": "", "file": ""})
     reasons = {
-        "I cannot help.": "no code block has path=",
+        "I cannot help.": "changes nothing",
         "```python path=a.py\nx = (": "never ends",
         '```python path=""\nx\n```': "not a file name",
         "```python path=a\0b\nx\n```": "not a file name",
-        "```python path=a\ud800\nx\n```": "not a file name",
         "```python path=src\nx\n```": "is a folder",
         "```python path=file/a.py\nx\n```": "cannot be written",
         f"```python path={'n' * 300}\nx\n```": "cannot be written",
         f"```python path={'n/' * 3000}a\nx\n```": "not a file name",
-        "```python path=a.py\nKEY = '[key hidden]'\n```": "one of your keys",
+        "```python path=a.py\nKEY = '[key hidden]'\n```": "in place of a real key",
     }
     for check, reason in zip(checks(world, "true", *reasons), reasons.values(), strict=True):
         assert not check.passed
@@ -100,7 +89,7 @@ def test_paths_that_leave_the_project_or_touch_what_is_closed_are_refused(world,
         assert check.summary.startswith("not run"), path
         assert ("leaves the project" in check.summary) == (path in outside), check.summary
     for path in ("../a.py", "out/a.py", ".env", "data/a", ""):
-        with pytest.raises(UsageError, match="--target"):
+        with pytest.raises(UsageError, match=r"^target "):
             checks(world, "true", target=path)
     assert snapshot(tmp_path) == before
 
@@ -119,6 +108,6 @@ def test_changes_to_the_tests_and_their_harness_are_named(world):
     new = ["tests/test_new.py", "src/calc/types.py", "src/customizer.py"]
     command = "true || python -u ./check.py && true calc.py"
     changed, same = checks(world, command, dict.fromkeys(tests + source + harness + new, "new"), {"test_a.py": "old"})
-    assert changed.changed_tests == (*tests, *harness)
+    assert changed.changed_tests == tuple(sorted((*tests, *harness)))
     assert (same.changed_tests, same.files) == ((), ())
-    assert checks(world, command, "new", target="check.py")[0].changed_tests == ()
+    assert checks(world, command, "new = 1", target="check.py")[0].changed_tests == ()

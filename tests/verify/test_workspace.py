@@ -1,7 +1,9 @@
 """Replies as changes to a real folder, and their patches in real git."""
 
+import os
 import random
 import shutil
+import time
 
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from openprism.core.changes import Change, EditError
 from openprism.core.results import SolutionFile
 from openprism.errors import UsageError
+from openprism.verify.apply import planned_writes, write
 from openprism.verify.patch import file_patch, hunks_between, parse_patch
 from tests.support.editing import block, tree, workspace
 from tests.support.world import KEY, git
@@ -20,7 +23,7 @@ SECRET = f'KEY = "{KEY}"\n'
 def taken_by_git(world, change):
     """The project after `git apply`, which has to agree with our own writing."""
     copy = shutil.copytree(world.project, world.home / "copy", symlinks=True)
-    workspace(world).lay_over(change, copy)
+    write(planned_writes(change.files, change.patch, copy))
     (world.home / "change.patch").write_bytes(change.patch.encode())
     git(world, "apply", world.home / "change.patch")
     ours, gits = (
@@ -110,7 +113,7 @@ def test_edits_on_top_of_a_change_give_one_change(world):
     space = workspace(world, "a.py", "b.py")
     picked = space.change_from("*** Move File: a.py -> c.py\n" + block("b.py", "x\n", "y\n") + block("n.py", "", "1\n"))
     assert space.change_from("It is right.", on_top_of=picked) == picked
-    more = block("c.py", "b\n", "z\n") + block("b.py", "y\n", "x\n") + "```py path=n.py\n2\n3\n```"
+    more = block("c.py", "b\n", "z\n") + block("b.py", "y\n", "x\n") + block("n.py", "1\n", "2\n3\n")
     change = space.change_from(more, on_top_of=picked)
     assert [file.path for file in change.files] == ["a.py", "c.py", "n.py"]
     assert taken_by_git(world, change) == {"b.py": b"x\n", "c.py": b"a\r\nz\r\n", "n.py": b"2\n3\n"}
@@ -170,5 +173,17 @@ def test_paths_that_are_outside_or_closed_are_refused(world, tmp_path):
         space.change_from("*** Delete File: link")
     with pytest.raises(EditError, match="new is a file"):
         space.change_from("```path=new\nx\n```\n```path=new/a\nx\n```")
-    with pytest.raises(UsageError, match="--target"):
+    with pytest.raises(UsageError, match=r"^target "):
         workspace(world, target="data/a")
+
+
+@pytest.mark.parametrize(
+    ("lines", "edited_since", "counts"), [(2, False, True), (3000, False, False), (2, True, False)]
+)
+def test_a_read_by_a_backends_own_tool_counts_if_it_was_surely_all_of_this_text(world, lines, edited_since, counts):
+    world.write({"a.py": "a\n" * lines})
+    space = workspace(world)
+    if edited_since:
+        os.utime(world.project / "a.py", (time.time() + 5,) * 2)
+    space.mark_opened(world.project / "a.py")
+    assert space.was_shown("a.py") == counts

@@ -175,9 +175,7 @@ def _reason(
         return "rate_limited", True
     if status == 402 and wait is not None:
         return "rate_limited", True
-    if status == 402 or error_body.code in profile.spent_codes or (_SPENT.search(text) and status != 401):
-        return "no_credit", False
-    if status == 429 and _NO_QUOTA.search(text):
+    if _is_spent(status, error_body, profile):
         return "no_credit", False
     if _allowance(text):  # No wait makes room for a request that is larger than the whole limit.
         return "too_long", False
@@ -193,6 +191,14 @@ def _reason(
         return "unknown_model", False
     # 508 is a gateway that found itself in a loop.
     return "upstream", status is None or status in (408, 409) or (status >= 500 and status != 508)
+
+
+def _is_spent(status: int | None, error_body: ErrorBody, profile: ProviderProfile) -> bool:
+    if status == 402 or error_body.code in profile.spent_codes:
+        return True
+    if status == 429 and _NO_QUOTA.search(error_body.text):
+        return True
+    return status != 401 and bool(_SPENT.search(error_body.text))
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:

@@ -32,21 +32,17 @@ def apply(
     _write_patch(run, reverse=reverse)
 
 
-def apply_run(run: "Run", project: Path) -> None:
+def apply_run(run: "Run", *, shown: bool) -> None:
+    """`shown` says that the answer, which holds the diff, has been printed."""
     if not run.verified:
         raise OpenPrismError(
-            "Nothing was written, because no solution passed and --apply writes only verified code. "
-            "Read the failures with `openprism show last`, then ask again."
+            "Nothing was written, because no solution passed and --apply writes only verified code.",
+            hint="Read the failures with `openprism show last`, then ask again.",
         )
-    if run.patch:
-        _write_patch(run, reverse=False)
-    elif run.files:
-        _write_whole_files(run, project)
-    else:
-        say("Nothing to write: the solution is the same as your files.")
+    _write_patch(run, reverse=False, draw=not shown)
 
 
-def _write_patch(run: "Run", *, reverse: bool) -> None:
+def _write_patch(run: "Run", *, reverse: bool, draw: bool = True) -> None:
     from openprism.cli.patch_view import draw_patch, patch_of
     from openprism.verify.apply import check_paths, planned_writes, write
     from openprism.verify.patch import parse_patch
@@ -61,7 +57,8 @@ def _write_patch(run: "Run", *, reverse: bool) -> None:
     writes = planned_writes(run.files, patch, root, reverse=reverse, keys=_keys)
     if reverse:
         patch = "".join(str(part.reversed()) for part in parse_patch(patch, run.files))
-    draw_patch(patch, sys.stderr)
+    if draw:
+        draw_patch(patch, sys.stderr)
     write(writes)
     say(f"Took back run {run.id} in {root}." if reverse else f"Applied run {run.id} in {root}.")
 
@@ -70,19 +67,3 @@ def _keys() -> Iterable[str]:
     from openprism.config.config import load_config
 
     return load_config().secrets()
-
-
-def _write_whole_files(run: "Run", project: Path) -> None:
-    import difflib
-
-    from openprism.base.text import plain_text
-    from openprism.verify.apply import changes_for, write
-
-    changes = changes_for(run.files, project, os.environ)
-    for change in changes:
-        old, new = (plain_text(data or b"").splitlines() for data in (change.old, change.new))
-        before = "/dev/null" if change.old is None else f"a/{change.name}"
-        lines = difflib.unified_diff(old, new, before, f"b/{change.name}", lineterm="")
-        say("\n".join(lines) or f"--- {before}\n+++ b/{change.name}")
-    write(changes)
-    say(f"Wrote {', '.join(change.name for change in changes)}.")

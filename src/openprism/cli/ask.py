@@ -33,7 +33,8 @@ def ask(
         list[str] | None, typer.Option(metavar="GLOB", help="Leave these files out, as in .gitignore. Repeatable.")
     ] = None,
     folder: Annotated[
-        str | None, typer.Option("--dir", metavar="PATH", help="A folder that panelists may read.")
+        str | None,
+        typer.Option("--dir", metavar="PATH", help="A folder that panelists may read; in code mode, the project."),
     ] = None,
     web: Annotated[bool, typer.Option("--web", help="Keep opencode's web tools on although files are shared.")] = False,
     latest: Annotated[bool, typer.Option("--continue", "-c", help="Continue this repository's last run.")] = False,
@@ -61,46 +62,35 @@ def ask(
       openprism --mode code --verify "pytest -q" -f src/dates.py "Accept ISO weeks"
 
     The answer goes to stdout and all else to stderr. Exit codes: 0 answered, 1 failed, 2 bad usage or
-    configuration, 3 refused as strict, 4 no judge finished, 130 interrupted.
+    configuration, 3 refused as strict, 4 no judge finished, 5 not verified, 130 interrupted.
     """
     _refuse_empty(panel=panel, judge=judge, backend=backend, continue_from=continue_from, target=target)
     named = context.obj["named"]
     question = _question(words or [], named=named, has_files=bool(file))
-    mode = mode and mode.lower()
-    if mode not in (None, "research", "code"):
-        raise UsageError(f'"{mode}" is not a mode. Choose research or code.')
-    if bakeoff and (panel or mode == "code"):
-        raise UsageError("--bakeoff names its own two models and has no mode. Leave out --panel and --mode.")
-    if bakeoff and "," in bakeoff[0]:
-        raise UsageError('--bakeoff takes two refs with a space between them, as in: --bakeoff A B "QUESTION"')
+    mode = _mode(mode, bakeoff, panel)
     if latest and continue_from:
         raise UsageError("Use -c or --continue-from, not both.")
     if apply and not verify:
-        raise UsageError('--apply writes only verified code. Add --mode code --verify "COMMAND".')
+        hint = 'Add --mode code --verify "COMMAND", or read the change first and then run `openprism apply`.'
+        raise UsageError("--apply writes only verified code.", hint=hint)
     piped = Piped() if no_stdin else read_stdin()
     has_subject = piped or file or folder or latest or continue_from
     if not (named or has_subject) and _is_bare_word(question):
         raise _not_a_command(question, "See `openprism --help`.")
 
-    from openprism.base.secret_files import is_secret
     from openprism.cli.run import run_request
     from openprism.core.request import Request
-    from openprism.evidence.files.patterns import expanded
 
     options: dict[str, Any] = {"question": question, "material": piped.material, "images": piped.images}
     if piped.material and not question.strip():
         options = {"question": piped.material[0].text, "question_is_material": True}
     options["effort"] = effort and effort.lower()
-    options["mode"] = "bakeoff" if bakeoff else mode
-    project = expanded(folder or ".")
-    files = list(file or ())
-    if apply and target and (project / target).is_file() and not is_secret(project / target):
-        files.append(str(project / target))  # It will be written over, so the models have to see it.
+    options["mode"] = mode
     request = Request(
         panel=bakeoff or panel,
         judge=judge,
         backend=backend,
-        files=files,
+        files=file or (),
         exclude=exclude or (),
         dir=folder,
         web=web,
@@ -111,11 +101,7 @@ def ask(
         max_cost=max_cost,
         **options,
     )
-    run = run_request(request, as_json=as_json, dry_run=dry_run)
-    if apply and run:
-        from openprism.cli.apply import apply_run
-
-        apply_run(run, project)
+    run_request(request, as_json=as_json, dry_run=dry_run, apply=apply)
 
 
 def rejudge(
@@ -135,6 +121,19 @@ def rejudge(
     options: dict[str, Any] = {"effort": effort and effort.lower()}
     request = Request(rejudge=run, judge=judge, backend=backend, max_cost=max_cost, **options)
     run_request(request, as_json=as_json, dry_run=dry_run)
+
+
+def _mode(named: str | None, bakeoff: tuple[str, str] | None, panel: str | None) -> str | None:
+    mode = named.lower() if named else None
+    if mode not in (None, "research", "code"):
+        raise UsageError(f'"{mode}" is not a mode.', hint="Choose research or code.")
+    if not bakeoff:
+        return mode
+    if panel or mode == "code":
+        raise UsageError("--bakeoff names its own two models and has no mode.", hint="Leave out --panel and --mode.")
+    if "," in bakeoff[0]:
+        raise UsageError('--bakeoff takes two refs with a space between them, as in: --bakeoff A B "QUESTION"')
+    return "bakeoff"
 
 
 def _refuse_empty(**options: str | None) -> None:

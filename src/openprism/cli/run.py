@@ -21,13 +21,14 @@ from openprism.engine.budget import estimate
 from openprism.engine.plan import Plan
 from openprism.errors import OpenPrismError
 from openprism.prism import Prism
-from openprism.report.summary import plan_lines
+from openprism.report.summary import apply_line, plan_lines
 
 EXIT_CODES = {"answered": 0, "refused": 3, "unjudged": 4}
+NOT_VERIFIED = 5
 
 
-def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None:
-    """Exits unless the run is answered."""
+def run_request(request: Request, *, as_json: bool, dry_run: bool, apply: bool = False) -> None:
+    """Exits unless the run is answered, and verified if it was checked."""
     # A screen can start again and JSON comes at the end, but a pipe cannot take text back.
     live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     request = replace(request, streamed=not as_json and not sys.stdout.isatty())
@@ -48,12 +49,21 @@ def run_request(request: Request, *, as_json: bool, dry_run: bool) -> Run | None
         if failure := stdout_failure():
             step = f"See `openprism show {run.id}`." if saved else f"Here it is instead:\n{run.answer}"
             raise OpenPrismError(f"Cannot write the answer: {failure}. {step}")
+        if saved and not apply and (step_to_apply := apply_line(run)):
+            say(step_to_apply)
         return run
 
     run = run_async(work)
-    if run and (code := EXIT_CODES.get(run.status, 1)):
+    if run is None:
+        return
+    if code := EXIT_CODES.get(run.status, 1):
         raise typer.Exit(code)
-    return run
+    if apply:
+        from openprism.cli.apply import apply_run
+
+        apply_run(run, shown=not as_json)
+    elif run.verified is False:
+        raise typer.Exit(NOT_VERIFIED)
 
 
 class _Output:

@@ -15,6 +15,7 @@ from openprism.cli.output import one_line, say, show_json, table
 from openprism.errors import UsageError
 
 if TYPE_CHECKING:
+    from openprism.core.results import Run
     from openprism.history.store import Store
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -75,10 +76,7 @@ def show(
     if as_json:
         show_json(stored)
         return
-    from openprism.core import wording
-    from openprism.engine.judge.analysis import KINDS, points
     from openprism.history.runs import as_run
-    from openprism.report import summary
 
     run = as_run(stored)
     if patch:
@@ -86,6 +84,14 @@ def show(
 
         print_patch(run)
         return
+    _show_panel(run, full=full)
+    _show_answer(run, full=full)
+
+
+def _show_panel(run: "Run", *, full: bool) -> None:
+    from openprism.engine.judge.analysis import KINDS, points
+    from openprism.report import summary
+
     say(f"Question: {run.question if full else one_line(run.question, 300)}")
     if attached := summary.attached_line(run.attached):
         say(attached)
@@ -93,8 +99,15 @@ def show(
         say(summary.reply_line(reply))
     for line in summary.check_lines(run, outputs=full):
         say(line)
-    for kind, text in points(run.analysis) if run.analysis else ():
-        say(f"{KINDS[kind]}: {text}")
+    if run.analysis:
+        for kind, text in points(run.analysis):
+            say(f"{KINDS[kind]}: {text}")
+
+
+def _show_answer(run: "Run", *, full: bool) -> None:
+    from openprism.core import wording
+    from openprism.report import summary
+
     if run.answer:
         output.show(run.answer)
     elif any(reply.ok for reply in run.panel):
@@ -103,7 +116,12 @@ def show(
         output.show(f"\n{drafts}")
     for line in (*(f"Source: {url}" for url in run.sources), *(f"Note: {note}" for note in run.notes)):
         say(line)
-    say(f"{summary.grade_line(run)}\n{summary.footer(run)}" + (f"\nError: {run.error}" if run.error else ""))
+    if change := summary.change_line(run):
+        say(change)
+    say(summary.grade_line(run))
+    say(summary.footer(run))
+    if run.error:
+        say(f"Error: {run.error}")
 
 
 def forget(

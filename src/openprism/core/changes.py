@@ -1,8 +1,11 @@
 """What a reply does to a project, or why that cannot be known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
-from openprism.core.results import SolutionFile
+from openprism.core.results import Check, SolutionFile
 from openprism.errors import UsageError
 
 _QUOTED_LINES = 40
@@ -20,6 +23,49 @@ class Change:
     """The reply without its edits."""
     added: int = 0
     removed: int = 0
+
+
+class EditedText(NamedTuple):
+    """An answer after a reply's edits, and what that reply says besides."""
+
+    text: str
+    prose: str
+
+
+TextEditor = Callable[[str, str, bool], EditedText]
+"""Takes an answer, a reply that edits it, and whether that reply was cut off. Raises EditError."""
+
+
+class Workspace(Protocol):
+    """The project that a code run changes. Its methods block, and never write."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def target(self) -> str | None: ...
+
+    def change_from(self, reply: str, *, truncated: bool = False, on_top_of: Change | None = None) -> Change:
+        """What the reply does to the project, together with `on_top_of`. Raises EditError."""
+
+    def mark_read(self, path: Path, *, whole: bool = True) -> None:
+        """One of our tools is showing a model this file."""
+
+    def mark_opened(self, path: Path) -> None:
+        """A backend's own tool has shown a model this file."""
+
+
+class Verifier(Protocol):
+    """Runs the user's command on a change."""
+
+    @property
+    def closed(self) -> bool: ...
+
+    async def check(self, change: Change) -> Check:
+        """A change that cannot be run is a failed check. The result holds no key."""
+
+    def close(self) -> None:
+        """Free its copy of the project. No check may follow."""
 
 
 class EditError(UsageError):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from openprism.core.messages import Effort, Image, Material, Message, Params, ToolSpec
 from openprism.core.presets import Preset, SeatSpec
-from openprism.core.results import Check, Mode, Reply
+from openprism.core.results import Mode, Reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,22 +83,6 @@ class Tool(Protocol):
 
     async def run(self, arguments: Mapping[str, Any]) -> ToolResult:
         """Raises OpenPrismError with a message for the model."""
-
-
-class Verifier(Protocol):
-    """Runs the user's command on a solution."""
-
-    @property
-    def command(self) -> str: ...
-
-    @property
-    def target(self) -> str | None: ...
-
-    async def check(self, answer: str) -> Check:
-        """Run the command on the files in `answer`. An answer that cannot be run is a failed check."""
-
-    async def baseline(self, task: str = "") -> Check:
-        """The command's result on the project as it is. Raises UsageError if no answer to `task` could pass."""
 
 
 class Source(Protocol):

@@ -84,11 +84,6 @@ class SolutionFile:
     new_folder: str | None = None
     """The outermost folder that has to be made for it."""
 
-    @property
-    def blind(self) -> bool:
-        """Writing it would replace something that the models never saw."""
-        return self.replaces is not None and not self.shown and self.digest is None
-
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -99,6 +94,7 @@ class Check:
     """One line: the exit code, the limit that was hit, or why nothing ran."""
     output: str = ""
     files: tuple[SolutionFile, ...] = ()
+    """Without their content."""
     changed_tests: tuple[str, ...] = ()
     """Existing tests and test settings among `files`. A pass with these proves little."""
     seconds: float = 0.0
@@ -139,6 +135,10 @@ class Reply:
     sources: tuple[str, ...] = ()
     verified: bool | None = None
     check: Check | None = None
+    edit_error: str | None = None
+    """Why its edits cannot be applied."""
+    other_text: str | None = None
+    """The other try of a panelist that was asked for its edits again. The figures cover both."""
 
 
 @dataclass(frozen=True, slots=True)

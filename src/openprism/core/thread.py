@@ -40,3 +40,8 @@ class TurnInputs:
     excluded: tuple[str, ...] = ()
     """Paths of earlier turns' files that are left out from this turn on."""
     settings: ThreadSettings = field(default_factory=ThreadSettings)
+    project: str | None = None
+    """The folder that a code run's paths start from."""
+    project_named: bool = False
+    """The user named it or gave a command for it, so edits are not limited to the attached files."""
+    target: str | None = None

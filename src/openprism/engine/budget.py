@@ -167,7 +167,9 @@ def _costs(plan: Plan, input_tokens: int, cap: int) -> list[float]:
     answers = sum(text_tokens(reply.text) for reply in plan.answers)
     for call in plan.calls():
         written = min(cap, output_cap(plan, call.seat))
-        if call.role == "panelist":
+        if call.role == "panelist" and not call.certain:  # A second try reads the first, and takes its place.
+            panel.append(_cost(call.seat.model, input_tokens + written, written))
+        elif call.role == "panelist":
             panel.append(_cost(call.seat.model, input_tokens, written))
             answers += written
         else:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from openprism.core.backend import Access, Seat
+from openprism.core.changes import TextEditor, Verifier, Workspace
 from openprism.core.messages import Effort, Image, Material, Message, ToolSpec
 from openprism.core.presets import Preset
-from openprism.core.request import Request, Source, Tool, Verifier
-from openprism.core.results import Attached, Mode, Reply, Role, Run
+from openprism.core.request import Request, Source, Tool
+from openprism.core.results import Attached, Check, Mode, Reply, Role, Run
 from openprism.core.thread import TurnInputs
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Strategy(ABC):
     needs_families: ClassVar[bool] = True
     """The family floor applies."""
     gives_tools: ClassVar[bool] = True
+    takes_edits: ClassVar[bool] = False
+    """It builds the answer from edits, so panelists need not write code out in full."""
 
     @abstractmethod
     def fits(self, request: Request, preset: Preset) -> bool:
@@ -79,6 +82,10 @@ class Task(ABC):
         """A panelist's reply with whatever can be learnt from it, while the others are still writing."""
         return reply
 
+    async def complete(self, state: "RunState", run: Run) -> Run:
+        """A run with whatever can be learnt from an answer that one seat wrote out in full."""
+        return run
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
@@ -93,6 +100,8 @@ class Plan:
     """The conversation. `material` and `images` join its last user message."""
     material: tuple[Material, ...] = ()
     images: tuple[Image, ...] = ()
+    given: tuple[Material, ...] = ()
+    """The material as the request named it, before a code run renamed it or added to it."""
 
     panel: tuple[Seat, ...]
     judge: Seat | None
@@ -119,7 +128,19 @@ class Plan:
     """For panelists that make function calls."""
     access: Access = field(default_factory=Access)
     """For panelists whose backend has tools of its own."""
+
+    workspace: Workspace | None = None
+    """A code run's project. A remote caller has none."""
+    asks_for_edits: bool = False
+    """Replies are changes to the workspace. Otherwise they hold code in full, which `edit_text` can change."""
+    edit_text: TextEditor | None = None
     verifier: Verifier | None = None
+    command: str | None = None
+    """The verifier's, with keys hidden."""
+    baseline: Check | None = None
+    """The command's result on the untouched project."""
+    reusable: bool = False
+    """It may be run again, so a run leaves the verifier open."""
 
     streamed: bool = False
     """This and the next four are as in `Request`."""
@@ -145,7 +166,10 @@ class Plan:
     def panel_calls(self) -> list[PlannedCall]:
         if self.answers:
             return []
-        return [PlannedCall("panelist", seat) for seat in self.panel]
+        calls = [PlannedCall("panelist", seat) for seat in self.panel]
+        if self.asks_for_edits:  # Each may be asked once more, for edits that apply.
+            calls += [PlannedCall("panelist", seat, certain=False) for seat in self.panel]
+        return calls
 
     def judge_call(self, *, certain: bool = True) -> PlannedCall:
         assert self.judge
@@ -153,7 +177,7 @@ class Plan:
 
     def paid_seats(self) -> list[tuple[str, Seat]]:
         """Each seat that will be called, after the name of its part in a dry run."""
-        seats = [("panel", call.seat) for call in self.panel_calls()]
+        seats = [("panel", call.seat) for call in self.panel_calls() if call.certain]
         if self.judge:
             seats.append(("judge", self.judge))
         return seats

@@ -1,16 +1,18 @@
 """The kinds of work that a panel is asked for."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from string import Template
 
 from openprism.core.backend import Seat
-from openprism.core.events import SeatChecked
+from openprism.core.changes import EditError
 from openprism.core.messages import Message
-from openprism.core.request import Verifier
-from openprism.core.results import Mode, Reply
+from openprism.core.results import Mode, Reply, Run
+from openprism.engine.panel_edits import read_edits
 from openprism.engine.plan import Plan, Task
 from openprism.engine.prompts import panel_instructions, prompt, with_system, without_tool_turns
+from openprism.engine.solutions import with_change
 from openprism.engine.state import RunState
 
 
@@ -32,44 +34,61 @@ class Research(Task):
 
 
 class Code(Task):
-    """A piece of code, which is run if the plan has a command for that."""
+    """A change to a project, or a piece of new code. It is run if the plan has a command for that."""
 
     preset = "code"
     prefers_coders = True
+    uses_folder = True
 
     def panel_messages(
         self, plan: Plan, seat: Seat, conversation: Sequence[Message], *, tools: bool
     ) -> Sequence[Message]:
-        instructions = panel_instructions("panel_code", seat, tools=tools)
-        if plan.verifier:
-            instructions.append(_verify_instructions(plan.verifier))
+        if not plan.asks_for_edits:
+            instructions = panel_instructions("panel_code", seat, tools=tools)
+        elif seat.model.tiny:
+            instructions = [prompt("panel_files_tiny")]
+        else:
+            instructions = [*panel_instructions("panel_edits", seat, tools=tools), prompt("edit_format")]
+        instructions += _verify_instructions(plan)
         return with_system(without_tool_turns(conversation), *instructions, seat.params.system)
 
     def judge_instructions(self, plan: Plan, seat: Seat) -> list[str]:
-        instructions = [] if seat.model.tiny else [prompt("judge_code")]
+        if seat.model.tiny:
+            return []
+        if not plan.strategy.takes_edits:
+            return [prompt("judge_code")]
+        edits = prompt("edit_format" if plan.asks_for_edits else "edit_text_format")
+        instructions = [prompt("judge_pick"), edits, *_verify_instructions(plan)]
         if plan.verifier:
-            instructions += [_verify_instructions(plan.verifier), prompt("judge_verified")]
+            instructions.append(prompt("judge_checks"))
         return instructions
 
     async def read(self, state: RunState, index: int, reply: Reply) -> Reply:
-        if not state.plan.verifier:
+        if not state.plan.asks_for_edits:
             return reply
-        return await checked(state, index, reply, reply.text)
+        return await read_edits(state, index, reply)
+
+    async def complete(self, state: RunState, run: Run) -> Run:
+        workspace = state.plan.workspace
+        if workspace is None or run.answer_kind != "whole":
+            return run
+        try:
+            change = await asyncio.to_thread(workspace.change_from, run.answer)
+        except EditError as error:
+            state.note(f"This answer has no patch to apply: {error.reason.partition('. ')[0]}.")
+            return replace(run, notes=tuple(state.notes))
+        return with_change(run, change, workspace)
 
 
-def _verify_instructions(verifier: Verifier) -> str:
-    text = Template(prompt("verify")).substitute(command=verifier.command)
-    return f"{text} The solution belongs in {verifier.target}." if verifier.target else text
-
-
-async def checked(state: RunState, seat: int | None, reply: Reply, answer: str) -> Reply:
-    """The reply with the result of running the code in `answer`."""
-    assert state.plan.verifier
-    check = await state.plan.verifier.check(answer)
-    check = replace(check, output=state.redactor.text(check.output))
-    reply = replace(reply, verified=check.passed, check=check)
-    state.emit(SeatChecked(seat, reply))
-    return reply
+def _verify_instructions(plan: Plan) -> list[str]:
+    if not (plan.baseline and plan.workspace):
+        return []
+    instructions = [Template(prompt("verify")).substitute(command=plan.command)]
+    if plan.baseline.passed:
+        instructions.append(prompt("verify_passing"))
+    if plan.workspace.target:
+        instructions.append(f"The solution belongs in {plan.workspace.target}.")
+    return instructions
 
 
 TASKS: dict[Mode, Task] = {"research": Research(), "code": Code(), "bakeoff": Research()}

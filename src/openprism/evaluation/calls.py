@@ -7,14 +7,16 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from openprism.base.redaction import Redactor
 from openprism.core.backend import Seat
+from openprism.core.changes import Change, EditError
 from openprism.core.events import Event, SeatChecked, SeatFinished
 from openprism.core.results import Check, Reply, Run
 from openprism.engine.budget import output_cap
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
+from openprism.engine.panel_edits import change_in, checked
 from openprism.engine.plan import Plan
+from openprism.engine.solutions import Solution, picked, read_candidates, with_edits
 from openprism.engine.strategies.drafts import Drafts
 from openprism.evaluation.journal import Journal, digest
 from openprism.evaluation.spender import NOT_THE_MODEL, Spender
@@ -47,6 +49,8 @@ class Fused:
     seconds: float
     """The whole run's, the panel included."""
     notes: tuple[str, ...] = ()
+    change: Change | None = None
+    """None in a record from before answers had patches."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +96,9 @@ def identity(seat: Seat | None) -> object:
 
 
 class JournaledCalls:
-    """Makes each call once: one that the journal holds is read back instead."""
+    """Buys only the calls that the journal lacks."""
 
-    def __init__(self, journal: Journal, spender: Spender, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, journal: Journal, spender: Spender) -> None:
         self._journal = journal
         self._spender = spender
 
@@ -134,15 +137,15 @@ class JournaledCalls:
 
     async def fuse(self, job: Job) -> tuple[list[Reply], Fused, Check | None]:
         """The panel's replies, the fused answer, and the result of running that answer's code."""
-        plan, panel = job.plan, self.saved_panel(job)
+        plan, panel = _with_fixed_letters(job), self.saved_panel(job)
         seats = range(len(plan.panel))
         fused = run = None
         if not panel:
             run = await self._run(job, plan, panel, seats)
         else:
             # The project may have changed, and a check costs nothing, so saved results are never trusted.
-            checked = await asyncio.gather(*(self._checked(job, reply) for reply in panel.values()))
-            panel = dict(zip(panel, checked, strict=True))
+            rechecked = await asyncio.gather(*(self._checked(job, reply) for reply in panel.values()))
+            panel = dict(zip(panel, rechecked, strict=True))
             if missing := [at for at in seats if at not in panel]:
                 rest = panel_alone(plan, [plan.panel[at] for at in missing])
                 await self._run(job, rest, panel, missing)
@@ -154,10 +157,16 @@ class JournaledCalls:
             # A cut-off answer is scored as it stands, like a panelist's.
             answer = run.answer if run.answer_kind in ("whole", "cut_off") or run.status == "answered" else None
             judges = tuple(reply for reply in run.replies() if reply.role == "judge")
-            fused = Fused(answer, judges, waited + (run.seconds or 0), run.notes)
+            fused = Fused(answer, judges, waited + (run.seconds or 0), run.notes, _change_of(run))
             self._save(_judge_key(job, panel), fused, plan)
-        code = Reply("", "", ok=bool(fused.answer), text=fused.answer or "")
-        return replies, fused, (await self._checked(job, code)).check
+        return replies, fused, await self._fused_check(job, fused)
+
+    async def _fused_check(self, job: Job, fused: Fused) -> Check | None:
+        if not (job.plan.verifier and fused.answer):
+            return None
+        if fused.change is None:
+            return (await self._checked(job, Reply("", "", ok=True, text=fused.answer))).check
+        return await job.plan.verifier.check(fused.change)
 
     async def _run(self, job: Job, plan: Plan, panel: dict[int, Reply], seats: Sequence[int]) -> Run:
         """Run `plan`, whose panel is these `seats` of the job's. Each reply goes into `panel` and the journal."""
@@ -177,23 +186,43 @@ class JournaledCalls:
     async def _checked(self, job: Job, reply: Reply) -> Reply:
         if not (job.plan.verifier and reply.ok):
             return reply
-        check = await job.plan.verifier.check(reply.text)
-        return replace(reply, verified=check.passed, check=replace(check, output=self._redactor.text(check.output)))
+        return await checked(job.plan, reply, await change_in(job.plan, reply))
 
     async def _salvaged(self, job: Job, panel: dict[int, Reply]) -> Fused | None:
         """A judge's code that was being run when the evaluation ended, if it passes."""
         judge = self.saved_reply(_judge_key(job, panel, "unchecked"), job.plan)
         if not judge or self._journal.get(_judge_key(job, panel)):
             return None
-        split = Splitter(lambda event: None, Names({}), expect_analysis=True, rename_answer=False)
-        split.feed(judge.text)
-        split.finish(broke_off=judge.truncated)
-        check = (await self._checked(job, replace(judge, text=split.answer))).check
-        if not (check and check.sound):
+        solution = await _solution_of(_with_fixed_letters(job), [panel[at] for at in sorted(panel)], judge)
+        if not (solution and job.plan.verifier and (await job.plan.verifier.check(solution.change)).sound):
             return None
-        fused = Fused(split.answer, (judge,), _slowest(panel) + (judge.seconds or 0))
+        seconds = _slowest(panel) + (judge.seconds or 0)
+        fused = Fused(solution.answer(job.plan.command), (judge,), seconds, change=solution.change)
         self._save(_judge_key(job, panel), fused, job.plan)
         return fused
+
+
+def _with_fixed_letters(job: Job) -> Plan:
+    """A saved judge names a candidate by its letter, so the shuffle must come out the same next time."""
+    return replace(job.plan, seed=job.key("letters")[:12]) if job.plan.verifier else job.plan
+
+
+def _change_of(run: Run) -> Change:
+    return Change(patch=run.patch or "", files=tuple(replace(file, content="") for file in run.files))
+
+
+async def _solution_of(plan: Plan, panel: Sequence[Reply], judge: Reply) -> Solution | None:
+    candidates, _ = await read_candidates(plan, panel, plan.seed or "")
+    pick = picked(candidates, judge.text)
+    if pick is None:
+        return None
+    split = Splitter(lambda event: None, Names({}), expect_analysis=True, rename_answer=False)
+    split.feed(judge.text)
+    split.finish(broke_off=judge.truncated)
+    try:
+        return await with_edits(plan, pick, split.answer, truncated=judge.truncated)
+    except EditError:
+        return None
 
 
 def _judge_key(job: Job, panel: dict[int, Reply], *parts: object) -> str:

@@ -131,7 +131,7 @@ async def open_evaluation(prism: Prism, options: Options, *, dry_run: bool = Fal
         notes.append("OPENPRISM_HISTORY is off, so no answer is saved and this evaluation cannot be resumed.")
     with closing(Journal(_journal_path(config, options, dry_run), hidden=options.fresh)) as journal:
         spender = Spender(prism, ceiling)
-        caller = JournaledCalls(journal, spender, prism.redactor)
+        caller = JournaledCalls(journal, spender)
         grader = None
         if any(job.task.kind == "rubric" for job in jobs):
             grader, doubts = await seat_grader(prism, options, jobs[0].plan, caller)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from openprism.base.options import options_spelt
-from openprism.core.backend import Seat
+from openprism.core.backend import Access, Seat
 from openprism.core.presets import SeatSpec
 from openprism.core.request import Request
 from openprism.engine.plan import Plan
@@ -17,6 +17,7 @@ from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
 from openprism.evaluation.tasks import Task
 from openprism.prism import Prism
+from openprism.prism.code_run import SEES_NO_FILES
 from openprism.prism.refs import placed
 
 _PLANS_AT_ONCE = 8
@@ -54,12 +55,13 @@ async def prepare(prism: Prism, options: Options, tasks: Sequence[Task], ceiling
         judge=_spec(first.judge),
         preset=replace(preset, panel=tuple(map(_spec, first.panel))),
     )
+    seating_notes = [note for note in first.notes if not note.startswith(SEES_NO_FILES)]  # That plan is no task's.
     jobs = []
     seen: Counter[str] = Counter()
     async for task, plan in _plans(prism, pinned, tasks, options.file):
         # Strict mode would cut off panelists whose answers are needed for their own rows.
         plan = replace(
-            plan, panel=first.panel, judge=first.judge, strict=False, max_cost=None, notes=(*first.notes, *plan.notes)
+            plan, panel=first.panel, judge=first.judge, strict=False, max_cost=None, notes=(*seating_notes, *plan.notes)
         )
         inputs = _inputs(task, plan)
         seen[inputs] += 1
@@ -93,9 +95,10 @@ async def _plan(prism: Prism, pinned: Request, task: Task) -> Plan:
             raise UsageError("A command from a task file runs only in the sandbox. Unset OPENPRISM_SANDBOX.")
         request = replace(request, mode="code", verify=task.expected[0], target=task.target, dir=task.dir)
     plan = await prism.plan(request)
-    if plan.verifier:
-        await plan.verifier.baseline(task.prompt)
-    return plan
+    if task.kind != "verify":
+        return plan
+    # `dir` holds the checks that score the answers, so panelists may not read it.
+    return replace(plan, tools=(), access=Access(), reusable=True)
 
 
 def _inputs(task: Task, plan: Plan) -> str:
@@ -103,7 +106,7 @@ def _inputs(task: Task, plan: Plan) -> str:
     command = (task.expected[0], task.target, task.dir) if task.kind == "verify" else (None, None, None)
     access = {"web": plan.access.web, "folder": plan.access.folder, "everything": plan.access.everything}
     evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], access
-    return digest(plan.messages, plan.material, plan.images, *command, evidence)
+    return digest(plan.messages, plan.given, plan.images, *command, evidence)
 
 
 def self_ensemble(job: Job, seat: Seat) -> Job:

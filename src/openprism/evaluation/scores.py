@@ -31,7 +31,7 @@ class Scored:
     unmarked: bool = False
     """It did not say what its final answer was, so its last line was compared."""
     not_run: bool = False
-    """It gave no code that could be laid over the project."""
+    """It gave no change that could be made to the project."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,17 @@ from openprism.core.wording import failure_line, unjudged_text
 from openprism.engine.judge.analysis import points
 from openprism.errors import UsageError
 from openprism.prism.model_list import ModelList
-from openprism.report.summary import attached_line, check_lines, footer, grade_line, last_failure, price_of, reply_line
+from openprism.report.summary import (
+    apply_line,
+    attached_line,
+    change_line,
+    check_lines,
+    footer,
+    grade_line,
+    last_failure,
+    price_of,
+    reply_line,
+)
 
 
 class _Size(NamedTuple):
@@ -50,9 +60,9 @@ def _paged(head: str, body: str, remarks: str, last: str, page: int, collect: st
             remarks = f"{remarks[:length]}\n[The rest of these remarks: `openprism show` with the run's id.]"
     if page > len(pages):
         raise UsageError(f"There is no page {page}: the last is {len(pages)}.")
-    more = f"[Page {page} of {len(pages)}. For the rest, call again with {collect}, page={page + 1}.]" * (
-        page < len(pages)
-    )
+    more = ""
+    if page < len(pages):
+        more = f"[Page {page} of {len(pages)}. For the rest, call again with {collect}, page={page + 1}.]"
     return "\n\n".join(filter(None, (head, pages[page - 1], more, remarks if page == 1 else "", last)))
 
 
@@ -74,7 +84,8 @@ def run_result(run: Run, page: int, warnings: Sequence[str]) -> str:
         attached_line(run.attached) or "",
         _section("Checks", check_lines(run, outputs=False)),
         last_failure(run) or "",
-        _section("Files in the solution (not written)", (file.path for file in run.files)),
+        change_line(run) or "",
+        apply_line(run) or "",
         _section("Notes", (*run.notes, *warnings)),
         _section("Sources", run.sources),
     ]
@@ -110,11 +121,8 @@ def model_list(found: ModelList, warnings: Sequence[str]) -> str:
             ),
         )
     )
-    return (
-        text
-        if _fitting(text, _PAGE) == len(text)
-        else f"{text[: _fitting(text, _PAGE)]}\n[The rest: `openprism models`.]"
-    )
+    length = _fitting(text, _PAGE)
+    return text if length == len(text) else f"{text[:length]}\n[The rest: `openprism models`.]"
 
 
 def _spread(models: Iterable[Model]) -> Iterator[Model]:

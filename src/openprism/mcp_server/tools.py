@@ -48,6 +48,8 @@ def _list_from_text(text: str, argument: str) -> Any:
 
 
 class RunArguments(_Arguments):
+    """What every tool that starts or collects a run takes."""
+
     judge: str | None = Field(default=None, description="provider/model. Usually leave out.")
     files: list[str] | None = Field(default=None, description="Project files, folders, globs or FILE:FROM-TO.")
     exclude: list[str] | None = Field(default=None, description="Globs to leave out.")
@@ -80,14 +82,14 @@ class Research(_PanelArguments):
 
 class Code(_PanelArguments):
     """Have several models solve a hard coding task; a judge picks and repairs the best solution. Costs several model
-    calls and can take minutes. Panelists see nothing of this conversation, so pass files. Returns code and changes no
-    file."""
+    calls and can take minutes. Panelists see nothing of this conversation, so pass files or dir. Returns a patch and
+    changes no file."""
 
     title = "Solve with a panel"
     task: str | None = Field(default=None, description="Self-contained. Required unless run_id is given.")
     verify: str | None = Field(default=None, description="A test command, run on each solution in an offline sandbox.")
     target: str | None = Field(default=None, description="With verify: the file for code that names none.")
-    dir: str | None = Field(default=None, description="With verify: the folder to run it in.")
+    dir: str | None = Field(default=None, description="The project: panelists read it, verify runs in it.")
 
 
 class Bakeoff(RunArguments):

@@ -28,6 +28,13 @@ class Conversation:
     typed: tuple[str, ...]
     """The user's own words in every turn, without their material."""
     material: tuple[Material, ...]
+    """Under the names that the user gave."""
+    shown: tuple[Material, ...]
+    """The same, under the names that the models get."""
+    given: tuple[Material, ...]
+    """`material`, less a target that was attached unasked."""
+    paths: tuple[Path, ...]
+    """Of the files of every turn."""
     images: tuple[Image, ...]
     files: Mapping[str, FileRef]
     excluded: tuple[str, ...]
@@ -36,10 +43,21 @@ class Conversation:
     private: bool
     """It holds the user's material, now or from an earlier turn."""
     notes: tuple[str, ...]
+    turns: tuple[Turn, ...]
+    """The earlier ones."""
+    thread_files: ThreadFiles
+
+    def seen_from(self, project: Path | None) -> "Conversation":
+        """With the files of every turn named by their paths from the project's root."""
+        earlier = _earlier_messages(self.turns, self.thread_files, project)
+        shown = self.thread_files.shown(len(self.turns), project)
+        return replace(self, messages=(*earlier, *self.messages[len(earlier) :]), shown=shown)
 
 
-async def new_turn(request: Request, turns: Sequence[Turn], redactor: Redactor, env: Mapping[str, str]) -> Conversation:
-    """The request's question, after these earlier turns."""
+async def new_turn(
+    request: Request, turns: Sequence[Turn], redactor: Redactor, env: Mapping[str, str], target: Path | None
+) -> Conversation:
+    """The request's question, after these earlier turns. `target` is a code run's, if it exists."""
     messages = request.messages or (Message("user", request.question.strip()),)
     if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
         raise UsageError('The question is empty. Ask one, as in: openprism "Is SQLite safe on NFS?"')
@@ -47,14 +65,16 @@ async def new_turn(request: Request, turns: Sequence[Turn], redactor: Redactor, 
     attached = Attachments(request.cwd or Path.cwd(), request.roots, exclude=request.exclude, env=env)
     if not request.messages:  # An agent's conversation is passed on as it is.
         messages = (Message("user", attached.guarded("the question", messages[0].text)),)
-    if request.files or request.material or request.images or turns:
-        await asyncio.to_thread(_attach, request, attached, files)
+    added = None
+    if request.files or request.material or request.images or turns or target:
+        added = await asyncio.to_thread(_attach, request, attached, files, target)
     messages = tuple(replace(message, text=redactor.text(message.text)) for message in messages)
     notes = attached.notes
     if HIDDEN in messages[-1].text or any(HIDDEN in item.text for item in files.material(len(turns))):
         notes.append("One of your API keys was in the input. It was hidden from the models.")
     private = request.question_is_material or (not request.remote and holds_diff(messages[-1].text))
-    return _conversation(turns, messages, files, notes, private=private)
+    talk = _conversation(turns, messages, files, notes, private=private)
+    return replace(talk, given=tuple(item for item in talk.material if item.label != added))
 
 
 def same_turn(turns: Sequence[Turn], redactor: Redactor) -> Conversation:
@@ -63,19 +83,24 @@ def same_turn(turns: Sequence[Turn], redactor: Redactor) -> Conversation:
     notes = []
     if any(reply.check for reply in last.run.panel):
         step = f"To check it, ask with {option('verify')}."
-        notes.append(f"The judge sees the earlier checks, but its new code is NOT run. {step}")
+        notes.append(f"The judge sees the earlier checks, but no code is run now. {step}")
     messages = (Message("user", last.run.question),)
     files = ThreadFiles(turns, redactor)
     talk = _conversation(earlier, messages, files, notes, private=last.inputs.settings.private)
     return replace(talk, excluded=last.inputs.excluded)
 
 
-def _attach(request: Request, attached: Attachments, files: ThreadFiles) -> None:
+def _attach(request: Request, attached: Attachments, files: ThreadFiles, target: Path | None) -> str | None:
+    """Returns the label of the target, if that had to be added: it may be written over, so the models must see it."""
     for item in request.material:
         attached.add_text(item)
     for name in request.files:
         attached.add(name)
+    named = dict(attached.files)
+    if target and not any(file.path == str(target) and not file.lines for file in named.values()):
+        attached.add(target)
     files.add_turn(attached, request.images)
+    return next((label for label in attached.files if label not in named), None)
 
 
 def _conversation(
@@ -84,22 +109,20 @@ def _conversation(
     question = messages[last_user_index(messages)].text
     typed = (*(turn.run.question for turn in turns), *(message.text for message in messages if message.role == "user"))
     news = _file_news(files)
-    earlier: list[Message] = []
-    analysis = ""
-    for number, turn in enumerate(turns):
-        asked = Message("user", _joined(analysis, turn.run.question))
-        # The run's id as the marker keeps an earlier turn the same each time, for providers' prompt caches.
-        earlier += with_material([asked], files.material(number), files.images(number), turn.run.id)
-        earlier.append(Message("assistant", turn.run.answer))
-        analysis = _analysis_of(turn.run)
     if turns:
+        analysis = _analysis_of(turns[-1].run)
         messages = (replace(messages[0], text=_joined(analysis, *news, messages[0].text)), *messages[1:])
     attached = tuple(files.contents())
     return Conversation(
         question=question,
-        messages=(*earlier, *messages),
+        messages=(*_earlier_messages(turns, files, None), *messages),
         typed=typed,
         material=files.material(len(turns)),
+        shown=files.material(len(turns)),
+        turns=tuple(turns),
+        thread_files=files,
+        given=files.material(len(turns)),
+        paths=tuple(files.paths()),
         images=files.images(len(turns)),
         files=files.files(len(turns)),
         excluded=tuple(files.excluded),
@@ -107,6 +130,18 @@ def _conversation(
         private=private or bool(attached) or any(turn.inputs.settings.private for turn in turns),
         notes=(*notes, *news),
     )
+
+
+def _earlier_messages(turns: Sequence[Turn], files: ThreadFiles, project: Path | None) -> list[Message]:
+    earlier: list[Message] = []
+    analysis = ""
+    for number, turn in enumerate(turns):
+        asked = Message("user", _joined(analysis, turn.run.question))
+        # The run's id as the marker keeps an earlier turn the same each time, for providers' prompt caches.
+        earlier += with_material([asked], files.shown(number, project), files.images(number), turn.run.id)
+        earlier.append(Message("assistant", turn.run.answer))
+        analysis = _analysis_of(turn.run)
+    return earlier
 
 
 def _file_news(files: ThreadFiles) -> list[str]:

@@ -11,7 +11,7 @@ from openprism.base.options import option
 from openprism.config.config import SEARCH_VARIABLES, Config
 from openprism.core.backend import Access
 from openprism.core.presets import Preset
-from openprism.core.request import Request
+from openprism.core.request import Request, Tool
 from openprism.engine.plan import Plan
 from openprism.evidence.files.patterns import Exclusions
 from openprism.evidence.files.walk import hidden_paths
@@ -37,27 +37,36 @@ class Equipment:
         gives_tools = plan.strategy.gives_tools and self._config.settings.panel_tools != "none"
         readable = folder if gives_tools and plan.task.uses_folder else None
         uses_web = gives_tools and plan.task.uses_web
-        if (folder and not (readable or plan.verifier)) or (request.web and not uses_web):
-            unused = f"{option('dir')} and {option('web')} do nothing"
-            plan = _noted(
-                plan, f"Panelists have no tools in this run, so {unused}. Attach files with {option('files')}."
-            )
+        plan = _noting_unused(plan, request, unread=bool(folder and not readable), uses_web=uses_web)
         if not (readable or uses_web):
             return plan
         exclusions = Exclusions(request.exclude, request.cwd or Path.cwd())
-        has_url = any(re.search("https?://", text, re.IGNORECASE) for text in talk.typed)
-        can_search = preset.search or any(name in self._config.env for name in SEARCH_VARIABLES)
+        has_url = uses_web and any(re.search("https?://", text, re.IGNORECASE) for text in talk.typed)
         abilities = [seat.backend.abilities for seat in plan.panel]
-        if (readable or has_url or can_search) and any(able.function_calls for able in abilities):
-            plan = replace(plan, tools=self._box().tools(talk.typed, readable, plan.sources, exclusions))
+        if any(able.function_calls for able in abilities):
+            can_search = preset.search or any(name in self._config.env for name in SEARCH_VARIABLES)
+            if readable or has_url or can_search:
+                plan = replace(plan, tools=self._function_tools(plan, talk, readable, exclusions))
         if not request.remote and any(able.own_tools for able in abilities):
             plan = await self._with_own_tools(plan, request, readable, exclusions, has_url=has_url)
         return _noting_toolless(plan) if readable else plan
 
+    def _function_tools(
+        self, plan: Plan, talk: Conversation, folder: Path | None, exclusions: Exclusions
+    ) -> tuple[Tool, ...]:
+        if plan.task.uses_web:
+            return self._box().tools(talk.typed, folder, plan.sources, exclusions)
+        from openprism.evidence.files.folder_tools import folder_tools
+
+        assert folder
+        on_read = plan.workspace.mark_read if plan.workspace else None
+        return folder_tools(folder, self._config.real_env, exclusions, on_read)
+
     async def _with_own_tools(
         self, plan: Plan, request: Request, folder: Path | None, exclusions: Exclusions, *, has_url: bool
     ) -> Plan:
-        everything = self._config.settings.panel_tools == "all"
+        # A code panel only ever reads: its edits are written by `apply`, or not at all.
+        everything = plan.task.uses_web and self._config.settings.panel_tools == "all"
         if plan.max_cost is not None:
             if everything or has_url or folder or request.web:
                 return _noted(
@@ -70,7 +79,7 @@ class Equipment:
             )
             return replace(plan, access=Access(web=True, folder=folder, everything=True))
         # Its fetch goes to any URL, so it could carry out whatever the panelist has read.
-        web = request.web or not plan.inputs.settings.private
+        web = plan.task.uses_web and (request.web or not plan.inputs.settings.private)
         if has_url and not web:
             why = "opencode's web tools are off, because panelists can see your files."
             plan = _noted(plan, f"{why} Add {option('web')} to allow both.")
@@ -91,6 +100,15 @@ class Equipment:
 
 def _noted(plan: Plan, note: str) -> Plan:
     return replace(plan, notes=(*plan.notes, note))
+
+
+def _noting_unused(plan: Plan, request: Request, *, unread: bool, uses_web: bool) -> Plan:
+    if unread and not plan.verifier:
+        step = f"Attach files with {option('files')}."
+        plan = _noted(plan, f"Panelists have no tools in this run, so they cannot read {option('dir')}. {step}")
+    if request.web and not uses_web:
+        plan = _noted(plan, f"Panelists have no web tools in this run, so {option('web')} does nothing.")
+    return plan
 
 
 def _noting_toolless(plan: Plan) -> Plan:

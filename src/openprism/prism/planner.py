@@ -4,15 +4,13 @@ import asyncio
 import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from openprism.base.redaction import Redactor
 from openprism.config.backends import BACKENDS
 from openprism.config.config import Config
 from openprism.core.backend import Seat
-from openprism.core.messages import Material
 from openprism.core.presets import Preset, SeatSpec
-from openprism.core.request import Request, Verifier
+from openprism.core.request import Request
 from openprism.core.results import Attached
 from openprism.core.thread import ThreadSettings, TurnInputs
 from openprism.core.tokens import likely_tokens, text_tokens
@@ -23,6 +21,7 @@ from openprism.engine.windows import overflow
 from openprism.errors import OpenPrismError, UsageError
 from openprism.history.runs import History
 from openprism.prism.backends import BackendChoice, Backends, informed
+from openprism.prism.code_run import CodeRun
 from openprism.prism.conversation import Conversation, new_turn, same_turn
 from openprism.prism.equipment import Equipment
 from openprism.prism.judges import JudgeResolver
@@ -31,9 +30,6 @@ from openprism.prism.refs import placed
 from openprism.prism.requests import check_request, check_verify, folder_of
 from openprism.prism.seats import SeatResolver
 from openprism.prism.threads import Thread, find_thread
-
-if TYPE_CHECKING:
-    from openprism.verify.verifier import SandboxVerifier
 
 _FITS_ANY_WINDOW = 2000
 """Tokens. A smaller input is not worth a wait to learn each model's window."""
@@ -64,51 +60,52 @@ class Planner:
         thread = await find_thread(request, self.history, self.config)
         request = thread.filling(request, self.presets)
         folder = folder_of(request)
+        code = CodeRun(self.config, self.redactor, request, thread, folder)
         # Before the files are read, so that applying the result notices any edit that the models did not see.
-        verifier = await self._open_verifier(request, folder)
-        talk = await self._conversation(request, thread)
+        await code.open_verifier()
+        try:
+            plan = await self._plan(request, thread, folder, code, priced=priced)
+        except BaseException:
+            code.close()
+            raise
+        return replace(plan, notes=tuple(dict.fromkeys(map(self.redactor.error, plan.notes))))
+
+    async def _plan(
+        self, request: Request, thread: Thread, folder: Path | None, code: CodeRun, *, priced: bool
+    ) -> Plan:
+        talk = await self._conversation(request, thread, code)
         preset = self.presets.resolve(request, talk.messages, talk.material)
         request = replace(request, mode=request.mode or preset.task)
+        if request.mode == "code":
+            talk = talk.seen_from(code.project)
         check_verify(request)
         strategy = choose_strategy(request, preset)
         seating = await self._seat(request, preset, strategy, thread)
         seating = await self._informed(seating, talk, priced=priced or self._ceiling(request) is not None)
 
         plan = self._assemble(request, preset, strategy, thread, talk, seating)
-        private = talk.private or bool(folder or verifier or preset.knowledge)
+        private = talk.private or bool(folder or request.verify or preset.knowledge)
         plan = replace(plan, inputs=_inputs(thread, preset, talk, seating, private=private))
-        if verifier:
-            plan = replace(plan, verifier=self._knowing_what_was_shown(verifier, thread, talk))
-        notes = [*plan.notes, *strategy.check(plan), *_check_seats(plan)]
-        plan = replace(plan, notes=tuple(notes))
+        if request.mode == "code":
+            plan = await code.added_to(plan, talk)
+        plan = replace(plan, notes=(*plan.notes, *strategy.check(plan)))
+        plan = await code.with_baseline(plan, talk)
+        plan = replace(plan, notes=(*plan.notes, *_check_seats(plan)))
         if not plan.answers:
             plan = await self.equipment.added_to(plan, request, preset, talk, folder)
-        return replace(plan, notes=tuple(dict.fromkeys(map(self.redactor.error, plan.notes))))
+        if request.mode == "code":
+            plan = replace(plan, notes=(*plan.notes, *code.notes(plan, talk)))
+        return plan
 
     async def seats(self, request: Request) -> SeatResolver:
         return SeatResolver(
             self.config, self.backends, self.presets, await self.backends.choose(request.backend), request
         )
 
-    async def _open_verifier(self, request: Request, folder: Path | None) -> "SandboxVerifier | None":
-        if not (request.verify or "").strip() or request.mode not in (None, "code"):
-            return None
-        from openprism.verify.verifier import open_verifier
-
-        project = folder or request.cwd or Path.cwd()
-        return await open_verifier(self.config, project, request.verify or "", request.target)
-
-    def _knowing_what_was_shown(self, verifier: "SandboxVerifier", thread: Thread, talk: Conversation) -> Verifier:
-        from openprism.verify.shown_text import ShownText
-
-        material = [item.text for item in talk.attached if isinstance(item, Material)]
-        answers = [turn.run.answer for turn in thread.turns]
-        return verifier.having_shown(ShownText(material, talk.typed, answers, self.redactor))
-
-    async def _conversation(self, request: Request, thread: Thread) -> Conversation:
+    async def _conversation(self, request: Request, thread: Thread, code: CodeRun) -> Conversation:
         if thread.rejudged:
             return same_turn([*thread.turns, thread.rejudged], self.redactor)
-        return await new_turn(request, thread.turns, self.redactor, self.config.real_env)
+        return await new_turn(request, thread.turns, self.redactor, self.config.real_env, code.target_file)
 
     async def _seat(self, request: Request, preset: Preset, strategy: Strategy, thread: Thread) -> _Seating:
         if strategy.has_judge:
@@ -186,8 +183,9 @@ class Planner:
             task=TASKS[request.mode],
             question=talk.question,
             messages=talk.messages,
-            material=talk.material,
+            material=talk.shown,
             images=talk.images,
+            given=talk.given,
             panel=seating.panel,
             judge=seating.judge,
             answers=rejudged.panel if rejudged else request.advice,

@@ -1,7 +1,8 @@
 """The material of a thread: each file once, and for a follow-up as it is now."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from openprism.base.redaction import Redactor
 from openprism.core.messages import FileRef, Image, Material
@@ -45,6 +46,27 @@ class ThreadFiles:
 
     def material(self, turn: int) -> tuple[Material, ...]:
         return tuple(content for content in self.contents(turn) if isinstance(content, Material))
+
+    def shown(self, turn: int, project: Path | None) -> tuple[Material, ...]:
+        """The material as models see it: a project's files by their paths from its root."""
+        items = (item for item in self._items.values() if item.turn == turn)
+        return tuple(
+            self._named_from(project, item.content, item.file) for item in items if isinstance(item.content, Material)
+        )
+
+    def paths(self) -> list[Path]:
+        return [Path(item.file.path) for item in self._items.values() if item.file]
+
+    def _named_from(self, project: Path | None, material: Material, file: FileRef | None) -> Material:
+        if project is None or file is None:
+            return material
+        path = Path(file.path)
+        if not path.is_relative_to(project):
+            return replace(material, label=f"{material.label} (outside the project)")
+        label = path.relative_to(project).as_posix()
+        if file.lines:
+            label += f":{file.lines[0]}-{file.lines[1] or ''}"
+        return replace(material, label=self._redactor.text(label))
 
     def images(self, turn: int) -> tuple[Image, ...]:
         return tuple(content for content in self.contents(turn) if isinstance(content, Image))

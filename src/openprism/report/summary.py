@@ -21,8 +21,9 @@ def cost_of(run: Run) -> str:
 
 def grade_line(run: Run) -> str:
     answered = sum(reply.ok for reply in run.panel)
-    count = len(run.families)
-    families = f"{count} {'family' if count == 1 else 'families'}" + (f" ({', '.join(run.families)})" if count else "")
+    families = "1 family" if len(run.families) == 1 else f"{len(run.families)} families"
+    if run.families:
+        families += f" ({', '.join(run.families)})"
     checked = {None: "", True: "; verified", False: "; NOT verified"}[run.verified]
     return f"Grade: {run.grade}. {answered} of {len(run.panel)} answered, {families}{checked}."
 
@@ -33,6 +34,24 @@ def attached_line(attached: Sequence[Attached]) -> str | None:
     size = sum(item["bytes"] for item in attached)
     what = f"1 file ({attached[0]['path']})" if len(attached) == 1 else f"{len(attached):,} files"
     return f"Attached: {what}, {_size(size)}."
+
+
+def change_line(run: Run) -> str | None:
+    """The size of a code run's change, and its files."""
+    if not run.files:
+        return None
+    paths = ", ".join(file.path for file in run.files)
+    if not run.patch:  # It was saved before runs had patches.
+        return f"Files: {paths}"
+    from openprism.verify.patch import patch_size
+
+    return f"Change: {patch_size(run.patch)} ({paths})."
+
+
+def apply_line(run: Run) -> str | None:
+    if not run.patch or run.verified is False:
+        return None
+    return f"Nothing is written until you run: openprism apply {run.id}"
 
 
 def _size(size: int) -> str:
@@ -67,7 +86,11 @@ def reply_line(reply: Reply) -> str:
     if not reply.ok:
         return failure_line(reply)
     line = f"{reply.model} ({reply.family}): {reply_figures(reply)}"
-    return f"{line}, truncated" if reply.truncated else line
+    if reply.truncated:
+        line += ", truncated"
+    if reply.round > 1:
+        line += ", in two tries"
+    return line
 
 
 def reply_figures(reply: Reply) -> str:
@@ -108,19 +131,12 @@ def _tail(output: str) -> str:
 
 def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
     """What an event says of the run's progress, if anything."""
-
-    def name(seat: int | None) -> str:
-        return "The judge" if seat is None else panel[seat]
-
     match event:
         case events.Started(_, judge):
             return f"Panel: {', '.join(panel)}. Judge: {judge or 'none'}."
-        case events.SeatTool(seat, tool, detail):
-            return f"{name(seat)}: {tool} {detail[:200]}"
-        case events.SeatStatus(seat, text):
-            return f"{name(seat)}: {text}"
-        case events.SeatRetrying(seat, error, wait):
-            return f"{name(seat)}: trying again in {wait:.1f} s. {error[:200]}"
+        case events.SeatTool() | events.SeatStatus() | events.SeatRetrying():
+            name = "The judge" if event.seat is None else panel[event.seat]
+            return f"{name}: {_activity(event)}"
         case events.SeatFinished(int(), reply):
             return reply_line(reply)
         case events.SeatChecked(_, reply):
@@ -132,6 +148,17 @@ def progress_line(event: events.Event, panel: Sequence[str]) -> str | None:
         case events.Noted(text):
             return f"Note: {text}"
     return None
+
+
+def _activity(event: events.SeatTool | events.SeatStatus | events.SeatRetrying) -> str:
+    match event:
+        case events.SeatTool(_, tool, detail):
+            return f"{tool} {detail[:200]}"
+        case events.SeatStatus(_, text):
+            return text
+        case events.SeatRetrying(_, error, wait):
+            when = f" in {wait:.1f} s" if wait else ""
+            return f"trying again{when}. {error[:200]}"
 
 
 def plan_lines(plan: Plan) -> list[str]:

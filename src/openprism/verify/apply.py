@@ -2,20 +2,20 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from openprism.base.files import Draft
+from openprism.base.options import option
 from openprism.base.redaction import HIDDEN
-from openprism.core.changes import EditError
+from openprism.core.changes import Change, EditError
 from openprism.core.results import SolutionFile
 from openprism.errors import OpenPrismError
 from openprism.verify.patch import FilePatch, parse_patch
-from openprism.verify.project import digest, survey
+from openprism.verify.project import digest
 from openprism.verify.project_paths import ProjectPaths
-from openprism.verify.solution import destination, new_mode
 
 _SINCE_THE_RUN = "changed after the run began. Merge the change yourself (`openprism show --patch`), or run again."
 _SINCE_APPLY = "changed after it was applied. Take the change back yourself (`openprism show --patch`)."
@@ -88,6 +88,26 @@ def planned_writes(
     return writes
 
 
+def contents_after(change: Change, read: Callable[[str], bytes | None]) -> dict[str, bytes | None]:
+    """Each file's bytes after the change, keys included. Raises EditError unless `read` gives those before it."""
+    before = {file.path: read(file.path) for file in change.files}
+    for file in change.files:
+        if _digest(before[file.path]) != file.replaces:
+            raise EditError(f"{file.path} is not the file that the edits were made to")
+    encodings = {file.path: file.encoding for file in change.files}
+    after: dict[str, bytes | None] = dict.fromkeys(before)
+    for part in parse_patch(change.patch, change.files):
+        if part.new_path:
+            encoding = encodings[part.new_path]
+            old = before.get(part.old_path or "") or b""
+            after[part.new_path] = part.applied_to(old.decode(encoding)).encode(encoding)
+    return after
+
+
+def _digest(data: bytes | None) -> str | None:
+    return None if data is None else digest(data)
+
+
 def _as_expected(files: Sequence[SolutionFile], root: Path, reverse: bool) -> dict[str, bytes | None]:
     """Each file's bytes, if they are those that the change starts from."""
     _refuse([file.path for file in files if Path(os.path.realpath(root / file.path)) != root / file.path])
@@ -95,11 +115,11 @@ def _as_expected(files: Sequence[SolutionFile], root: Path, reverse: bool) -> di
         now = {file.path: _read(root / file.path) for file in files}
     except OSError as error:
         raise _unwritten(error) from None
-    found = {path: None if data is None else digest(data) for path, data in now.items()}
+    found = {path: _digest(data) for path, data in now.items()}
     before, after = {file.path: file.replaces for file in files}, {file.path: file.digest for file in files}
     expected, opposite = (after, before) if reverse else (before, after)
     if found != expected and found == opposite:
-        state = "is not applied" if reverse else "is already applied. --reverse takes it back"
+        state = "is not applied" if reverse else f"is already applied. {option('reverse')} takes it back"
         raise OpenPrismError(f"Nothing was written, because this change {state}.")
     _refuse([path for path in found if found[path] != expected[path]], _SINCE_APPLY if reverse else _SINCE_THE_RUN)
     return now
@@ -128,47 +148,18 @@ def _made_folders(file: SolutionFile, root: Path) -> tuple[Path, ...]:
     return tuple(root / up for up in PurePosixPath(file.path).parents if up.is_relative_to(file.new_folder))
 
 
-def changes_for(files: Sequence[SolutionFile], root: Path, env: Mapping[str, str]) -> list[FileWrite]:
-    """Raises if any file may not be written, or is no longer what the run began with."""
-    project = survey(root.resolve(), env)
-    changes, moved = [], []
-    for file in files:
-        try:
-            path = project.root / destination(project, file.path)
-            old = _read(path)
-        except (EditError, OSError) as error:
-            raise OpenPrismError(f"Nothing was written: {error}. The solution is in the answer above.") from None
-        if (None if old is None else digest(old)) != file.replaces or path != project.root / file.path:
-            moved.append(file.path)
-        new = file.content.encode(file.encoding)
-        changes.append(FileWrite(name=file.path, path=path, old=old, new=new, new_mode=new_mode(file.content)))
-    _refuse(moved, _SINCE_THE_RUN)
-    if unseen := ", ".join(file.path for file in files if file.blind):
-        raise OpenPrismError(
-            f"Nothing was written, because the solution replaces {unseen}, which the models were not shown in full. "
-            "Attach each whole file with -f and ask again, or merge the answer above yourself."
-        )
-    return changes
-
-
 def write(writes: Sequence[FileWrite]) -> None:
-    """Every file is written out beside its place before any is renamed into it."""
+    """Every file, and a copy of what it replaces, is written out beside its place before any is renamed into it."""
     try:
-        with ExitStack() as tidy, ExitStack() as undo:
-            spares = []
+        with ExitStack() as drafts, ExitStack() as undo:
+            staged = []
             for one in writes:
-                for folder in reversed(one.path.parents):
-                    if not folder.exists():
-                        folder.mkdir()
-                        undo.callback(shutil.rmtree, folder)
-                spares.append(Path(tempfile.mkdtemp(prefix=".openprism-", dir=one.path.parent)))
-                tidy.callback(shutil.rmtree, spares[-1], ignore_errors=True)
-                if one.new is not None:
-                    _stage(one, one.new, spares[-1] / "new")
+                _make_folders(one.path, undo)
+                staged.append(_stage(one, drafts))
             # Showing the diff can take any time, if a pager holds it up.
             _refuse([one.name for one in writes if _read(one.path) != one.old])
-            for one, spare in zip(writes, spares, strict=True):
-                _swap(one, spare, undo)
+            for one, (new, old) in zip(writes, staged, strict=True):
+                _swap(one, new, old, undo)
             undo.pop_all()
     except OSError as error:
         raise _unwritten(error) from None
@@ -177,33 +168,35 @@ def write(writes: Sequence[FileWrite]) -> None:
             folder.rmdir()
 
 
-def _stage(one: FileWrite, data: bytes, path: Path) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, one.new_mode)) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    if (like := one.like or one.path).exists():
-        before, made = like.stat(), path.stat()
-        if (before.st_uid, before.st_gid) != (made.st_uid, made.st_gid):
-            with suppress(PermissionError):  # Only root may give a file away.
-                shutil.chown(path, before.st_uid, before.st_gid)
-        shutil.copymode(like, path)
-    if one.mode is not None:
-        path.chmod(one.mode)
+def _make_folders(path: Path, undo: ExitStack) -> None:
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir()
+            undo.callback(shutil.rmtree, folder)
 
 
-def _swap(one: FileWrite, spare: Path, undo: ExitStack) -> None:
-    kept = spare / "old"
-    if one.old is None:
-        (spare / "new").replace(one.path)
-        undo.callback(one.path.unlink)
-        return
-    if one.new is None:
-        one.path.replace(kept)
+def _stage(one: FileWrite, drafts: ExitStack) -> tuple[Draft | None, Draft | None]:
+    """The new file and the old one."""
+    new = old = None
+    if one.new is not None:
+        new = drafts.enter_context(Draft(one.path, one.new, mode=one.new_mode, like=_status(one.like or one.path)))
+    if one.old is not None:
+        old = drafts.enter_context(Draft(one.path, one.old, like=_status(one.path)))
+    return new, old
+
+
+def _status(path: Path) -> os.stat_result | None:
+    return path.stat() if path.exists() else None
+
+
+def _swap(one: FileWrite, new: Draft | None, old: Draft | None, undo: ExitStack) -> None:
+    if new:
+        new.commit()
     else:
-        shutil.copy2(one.path, kept)
-        (spare / "new").replace(one.path)
-    undo.callback(kept.replace, one.path)
+        one.path.unlink()
+    undo.callback(old.commit if old else one.path.unlink)
+    if one.mode is not None:
+        one.path.chmod(one.mode)
 
 
 def _read(path: Path) -> bytes | None:

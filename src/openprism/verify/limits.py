@@ -4,9 +4,7 @@ Memory and processes are watched from outside. The kernel's own limits do not fi
 from starting, those on memory count each process alone, and root is exempt from the one on processes.
 """
 
-import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -19,6 +17,7 @@ from typing import IO
 
 import psutil
 
+from openprism.base.process import kill_group
 from openprism.verify.project import listing
 
 MAX_PROCESSES = 512
@@ -179,10 +178,8 @@ def _own_share(member: psutil.Process) -> int:
 
 
 def _kill(leader: int, tree: set[psutil.Process]) -> None:
-    if sys.platform != "win32":
-        # Under bubblewrap this group holds the namespace's first process, whose death ends all the others.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)
+    # Under bubblewrap this group holds the namespace's first process, whose death ends all the others.
+    kill_group(leader)
     for member in _grown(tree):
         with suppress(psutil.Error):
             member.kill()

@@ -5,23 +5,24 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 
+from openprism.base.home import user_home
 from openprism.evidence.files.ignore_rules import repository_of
 from openprism.evidence.files.walk import Entry
 from openprism.verify.archive import Archive
 from openprism.verify.project import Project, Surveyor, entries_of, holds_packages, size_of
-from openprism.verify.toolchain import home_of, search_path
+from openprism.verify.toolchain import search_path
 
 # How much is copied from outside the project, in all. Every check pays for it.
 MAX_NEIGHBOUR_FILES = 5000
 MAX_NEIGHBOUR_BYTES = 64 << 20
 
 
-def workspace_of(
+def checkout_of(
     project: Project, env: Mapping[str, str], private: Collection[Path], archive: Archive
 ) -> tuple[Project, list[str]]:
-    """The workspace, and the paths from its root of the neighbours that were too large for it."""
+    """The checkout, and the paths from its root of the neighbours that were too large for it."""
     top = repository_of(project.root)
-    if top is None or top == project.root or home_of(env).resolve().is_relative_to(top):
+    if top is None or top == project.root or user_home(env).resolve().is_relative_to(top):
         return project, []
     inner = PurePosixPath(project.root.relative_to(top).as_posix())
     neighbours = _neighbours(top, inner, env)
@@ -81,12 +82,12 @@ def _holds_tools(entry: Entry, programs: list[Path]) -> bool:
     return entry.is_dir and (holds_packages(folder) or any(one.is_relative_to(folder) for one in programs))
 
 
-def _include(workspace: Project, project: Project, prefix: str) -> None:
-    workspace.files.update({prefix + path: hashed for path, hashed in project.files.items()})
+def _include(checkout: Project, project: Project, prefix: str) -> None:
+    checkout.files.update({prefix + path: hashed for path, hashed in project.files.items()})
     for path, text in project.links.items():
-        if Path(text).is_relative_to(workspace.root):  # It must lead to the neighbour's copy.
-            workspace.links[prefix + path] = os.path.relpath(text, (project.root / path).parent)
+        if Path(text).is_relative_to(checkout.root):  # It must lead to the neighbour's copy.
+            checkout.links[prefix + path] = os.path.relpath(text, (project.root / path).parent)
         else:
-            workspace.links[prefix + path] = text
-    workspace.folders.update(prefix + path for path in project.folders)
-    workspace.shared.extend(prefix + path for path in project.shared)
+            checkout.links[prefix + path] = text
+    checkout.folders.update(prefix + path for path in project.folders)
+    checkout.shared.extend(prefix + path for path in project.shared)

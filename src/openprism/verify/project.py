@@ -9,6 +9,7 @@ from functools import cache, partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
+from openprism.base.options import option
 from openprism.base.secret_files import holds_private_key, is_secret, is_secret_name
 from openprism.errors import UsageError
 from openprism.evidence.files.ignore_rules import IgnoreRules, ignore_rules
@@ -128,7 +129,7 @@ class Surveyor:
 
     def _only_looks_secret(self, entry: Entry, name: str) -> bool:
         """One that git ignores is taken to hold real values, whatever its name."""
-        if not (_TEMPLATE.search(name) or _ENV_SOURCE.match(name)):
+        if not is_template_or_source(name):
             return False
         return Path(entry.path).is_file() and not self._is_ignored(entry.relative)
 
@@ -204,8 +205,14 @@ class Surveyor:
         if len(self.project.files) >= MAX_FILES or self._size > MAX_BYTES:
             raise UsageError(
                 f"{self.project.root} is too large to copy for each solution: the limit is {MAX_FILES:,} files and "
-                f"{MAX_BYTES >> 30} GB. Give --dir a smaller folder, or list big folders in .gitignore."
+                f"{MAX_BYTES >> 30} GB.",
+                hint=f"Give {option('dir')} a smaller folder, or list big folders in .gitignore.",
             )
+
+
+def is_template_or_source(name: str) -> bool:
+    """For a name that looks secret."""
+    return bool(_TEMPLATE.search(name) or _ENV_SOURCE.match(name))
 
 
 def holds_packages(folder: Path) -> bool:
@@ -276,7 +283,8 @@ def shared_secrets(project: Project) -> list[Path]:
         if count > MAX_SHARED_FILES:
             raise UsageError(
                 f"The ignored folders of {project.root} hold over {MAX_SHARED_FILES:,} files, too many to search "
-                "for secrets. Give --dir a smaller folder, or move the bulk out of the project."
+                "for secrets.",
+                hint=f"Give {option('dir')} a smaller folder, or move the bulk out of the project.",
             )
         for entry in entries:
             if must_hide(entry):

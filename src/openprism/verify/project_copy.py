@@ -7,7 +7,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from openprism.verify.code_blocks import SolutionError
+from openprism.core.changes import EditError
+from openprism.verify.destination import new_mode
 from openprism.verify.project import Project, listing
 
 _NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
@@ -21,14 +22,14 @@ def write_changes(copy: Path, contents: Mapping[str, bytes | None]) -> None:
         try:
             _change(copy, relative, contents[relative])
         except OSError as error:
-            raise SolutionError(f"{relative} cannot be written: {error.strerror}") from None
+            raise EditError(f"{relative} cannot be written: {error.strerror}") from None
 
 
 def _change(copy: Path, relative: str, content: bytes | None) -> None:
     path = copy / relative
     followed = path.parent if content is None else path
     if Path(os.path.realpath(followed)) != followed:
-        raise SolutionError(f"{relative} leads through a link")
+        raise EditError(f"{relative} leads through a link")
     if content is None:
         path.unlink()
         return
@@ -36,7 +37,7 @@ def _change(copy: Path, relative: str, content: bytes | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     if is_new:
-        path.chmod(0o755 if content.startswith(b"#!") else 0o644)
+        path.chmod(new_mode(content[:2].decode(errors="replace")))
 
 
 def link(path: Path, target: str | Path) -> None:

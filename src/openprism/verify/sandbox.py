@@ -12,6 +12,7 @@ from threading import Event
 
 import psutil
 
+from openprism.base.options import option
 from openprism.config.config import Config
 from openprism.errors import NotInstalledError
 from openprism.verify.limits import MAX_DISK_MB, MAX_THREADS, Limits, Outcome, run_limited
@@ -51,7 +52,9 @@ def find_sandbox(config: Config, root: Path) -> str | None:
         program = find_program("bwrap", config.real_env, root)
         advice = "Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`."
     if not program:
-        raise NotInstalledError(f"--verify needs a sandbox, and {name} was not found. {advice} {WAIVER}")
+        raise NotInstalledError(
+            f"{option('verify')} needs a sandbox, and {name} was not found.", hint=f"{advice} {WAIVER}"
+        )
     return program
 
 
@@ -71,11 +74,11 @@ class Sandbox:
     @contextmanager
     def scratch(self) -> Iterator[Scratch]:
         root = Path(tempfile.mkdtemp(prefix="openprism-check-")).resolve()
-        top = self.view.workspace.root
+        top = self.view.checkout.root
         try:
             copy = root / "copy" / top.name
             project = copy / self.view.root.relative_to(top)
-            scratch = Scratch(root=root, workspace=copy, project=project, home=root / "home", tmp=root / "tmp")
+            scratch = Scratch(root=root, checkout=copy, project=project, home=root / "home", tmp=root / "tmp")
             for folder in (scratch.project, scratch.home, scratch.tmp):
                 folder.mkdir(parents=True)
             yield scratch
@@ -83,7 +86,7 @@ class Sandbox:
             remove(root)
 
     def run(self, command: str, scratch: Scratch, stop: Event) -> Outcome:
-        link_shared(self.view.workspace, scratch.workspace, mounted=self.mounts)
+        link_shared(self.view.checkout, scratch.checkout, mounted=self.mounts)
         env = _ENVIRONMENT | {"PATH": os.pathsep.join(map(str, self.view.tools.path))}
         if not self.mounts:
             env |= self._relocated(scratch)
@@ -103,15 +106,15 @@ class Sandbox:
 
     def _relocated(self, scratch: Scratch) -> dict[str, str]:
         """With no mounts, links and variables lead tools to the copy and to the empty home."""
-        root, tools = self.view.workspace.root, self.view.tools
+        root, tools = self.view.checkout.root, self.view.tools
         for path in tools.visible:
             if path.is_relative_to(tools.home):
                 link(scratch.home / path.relative_to(tools.home), path)
         hook = scratch.root / "python"
         hook.mkdir()
         code = Path(__file__).with_name("redirect.txt").read_text(encoding="utf-8")
-        (hook / "sitecustomize.py").write_text(f"PROJECT, COPY = {str(root)!a}, {str(scratch.workspace)!a}\n{code}")
-        folders = (scratch.workspace / one.relative_to(root) if one.is_relative_to(root) else one for one in tools.path)
+        (hook / "sitecustomize.py").write_text(f"PROJECT, COPY = {str(root)!a}, {str(scratch.checkout)!a}\n{code}")
+        folders = (scratch.checkout / one.relative_to(root) if one.is_relative_to(root) else one for one in tools.path)
         return {
             **dict.fromkeys(("HOME", "USERPROFILE"), str(scratch.home)),
             **dict.fromkeys(("TMPDIR", "TEMP"), str(scratch.tmp)),

@@ -57,7 +57,7 @@ _MAC_PROFILE = """(version 1)
 class View:
     """What the command may see."""
 
-    workspace: Project
+    checkout: Project
     """The project, with the rest of its repository."""
     root: Path
     """The project's folder, where the command starts."""
@@ -71,7 +71,7 @@ class View:
 
     @property
     def read_only(self) -> list[Path]:
-        """What is visible outside the workspace and the system's folders."""
+        """What is visible outside the checkout and the system's folders."""
         if self.git_objects:
             return [*self.tools.visible, self.git_objects]
         return list(self.tools.visible)
@@ -79,7 +79,7 @@ class View:
     @property
     def data_folders(self) -> list[Path]:
         """The shared folders that tests may want to write."""
-        shared = [self.workspace.root / name for name in self.workspace.shared]
+        shared = [self.checkout.root / name for name in self.checkout.shared]
         return [path for path in shared if path.is_dir() and not holds_packages(path)]
 
 
@@ -88,8 +88,8 @@ class Scratch:
     """The only folders that the command can write."""
 
     root: Path
-    workspace: Path
-    """The copy of the workspace."""
+    checkout: Path
+    """The copy of the checkout."""
     project: Path
     """The project's folder in that copy."""
     home: Path
@@ -104,7 +104,7 @@ def bubblewrap(program: str, view: View, scratch: Scratch) -> list[str]:
     words += _home_mounts(view.tools, scratch)
     for path in view.read_only:
         words += ["--ro-bind-try", path, path]
-    words += ["--bind", scratch.workspace, view.workspace.root]
+    words += ["--bind", scratch.checkout, view.checkout.root]
     words += _shared_mounts(view, scratch)
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", view.root, "--setenv", "TMPDIR", "/tmp", "--"]
     return list(map(str, words))
@@ -134,8 +134,8 @@ def _home_mounts(tools: Toolchain, scratch: Scratch) -> list[str | Path]:
 
 def _shared_mounts(view: View, scratch: Scratch) -> list[str | Path]:
     """The shared folders, and then a blank over each secret."""
-    top = view.workspace.root
-    mounts = {top / shared: top / mount_point(shared) for shared in view.workspace.shared}
+    top = view.checkout.root
+    mounts = {top / shared: top / mount_point(shared) for shared in view.checkout.shared}
     writable = view.data_folders if view.overlays else []
     words: list[str | Path] = []
     for number, (source, target) in enumerate(mounts.items()):
@@ -165,7 +165,7 @@ def sandbox_exec(program: str, view: View, scratch: Scratch) -> list[str]:
         parameters.extend(map(os.path.realpath, paths))
         return " ".join(f'(subpath (param "P{at}"))' for at in range(start, len(parameters)))
 
-    shared = [view.workspace.root / name for name in view.workspace.shared]
+    shared = [view.checkout.root / name for name in view.checkout.shared]
     certificates = [prefix / part for prefix in _HOMEBREW for part in HOMEBREW_SETTINGS]
     profile = _MAC_PROFILE.format(
         system=subpaths([*_MAC_SYSTEM.split(), _selected_xcode()]),

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
+from openprism.base.options import option
 from openprism.config.config import Config
 from openprism.errors import ConfigError, UsageError
 from openprism.verify.limits import Limits, Outcome
 from openprism.verify.project import Project, shared_secrets
+from openprism.verify.project_paths import private_files
 from openprism.verify.sandbox import WAIVER, Sandbox, find_sandbox
 from openprism.verify.sandbox_command import View
 from openprism.verify.snapshot import Snapshot
@@ -36,15 +38,9 @@ async def sandbox_problem(config: Config) -> str | None:
     return None
 
 
-def private_files(config: Config) -> list[Path]:
-    """OpenPrism's own files, which hold keys and past runs under names that do not say so."""
-    history = (Path(f"{config.history_file}{suffix}") for suffix in ("", "-wal", "-shm"))
-    return [path.resolve() for path in (*config.files, *history)]
-
-
 def open_sandbox(config: Config, program: str | None, snapshot: Snapshot, command: str) -> Sandbox:
     """Raises UsageError if it does not start, or lacks the command's program."""
-    view = replace(_view(config, snapshot.workspace, snapshot.project.root), git_objects=snapshot.git_objects)
+    view = replace(_view(config, snapshot.checkout, snapshot.project.root), git_objects=snapshot.git_objects)
     sandbox = Sandbox(program, view, Limits(config.settings.verify_timeout, config.settings.verify_memory_mb))
     _probe(sandbox, _program_of(command, snapshot.project))
     if sandbox.mounts and view.data_folders:
@@ -55,12 +51,12 @@ def open_sandbox(config: Config, program: str | None, snapshot: Snapshot, comman
     return sandbox
 
 
-def _view(config: Config, workspace: Project, root: Path) -> View:
-    tools = find_toolchain(config.real_env, workspace, root)
-    visible = [*tools.visible, *(workspace.root / shared for shared in workspace.shared)]
+def _view(config: Config, checkout: Project, root: Path) -> View:
+    tools = find_toolchain(config.real_env, checkout, root)
+    visible = [*tools.visible, *(checkout.root / shared for shared in checkout.shared)]
     own = [path for path in private_files(config) if any(map(path.is_relative_to, visible))]
-    hidden = dict.fromkeys([*tools.secrets, *shared_secrets(workspace), *own])
-    return View(workspace=workspace, root=root, tools=tools, hidden=tuple(hidden))
+    hidden = dict.fromkeys([*tools.secrets, *shared_secrets(checkout), *own])
+    return View(checkout=checkout, root=root, tools=tools, hidden=tuple(hidden))
 
 
 def _program_of(command: str, project: Project) -> str | None:
@@ -95,12 +91,16 @@ def _probe(sandbox: Sandbox, program: str | None) -> None:
         return
     if outcome.code == _MISSING:
         raise UsageError(
-            f'The --verify command cannot start: "{program}" was not found in the sandbox, which sees the project, '
-            "its .venv and the programs on PATH. Install it, or put its folder on PATH."
+            f'The {option("verify")} command cannot start: "{program}" was not found in the sandbox, which sees '
+            "the project, its .venv and the programs on PATH.",
+            hint="Install it, or put its folder on PATH.",
         )
     reason = outcome.stopped or outcome.output or f"exit code {outcome.code}"
     if not sandbox.program:
-        raise ConfigError(f"--verify cannot run commands here ({reason}). Check that the temporary folder is usable.")
+        raise ConfigError(
+            f"{option('verify')} cannot run commands here ({reason}).",
+            hint="Check that the temporary folder is usable.",
+        )
     if sys.platform == "darwin":
         advice = "It cannot start inside another sandbox."
     else:
@@ -108,4 +108,6 @@ def _probe(sandbox: Sandbox, program: str | None) -> None:
             "bubblewrap needs user namespaces: on Ubuntu 24.04 and later give it an AppArmor profile, in a "
             "container allow them, and on Windows use WSL 2 (see docs/verify.md)."
         )
-    raise ConfigError(f"--verify needs a sandbox, and it did not start ({reason}). {advice} {WAIVER}")
+    raise ConfigError(
+        f"{option('verify')} needs a sandbox, and it did not start ({reason}).", hint=f"{advice} {WAIVER}"
+    )

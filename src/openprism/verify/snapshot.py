@@ -12,7 +12,7 @@ from threading import Event, Lock
 from typing import BinaryIO
 
 from openprism.verify.archive import Archive, Member
-from openprism.verify.neighbours import workspace_of
+from openprism.verify.neighbours import checkout_of
 from openprism.verify.project import Project, digest, survey
 from openprism.verify.project_copy import link, remove
 from openprism.verify.repository import Blob, Outline, make_repository, outline_of
@@ -41,10 +41,10 @@ class Snapshot:
     """The bytes of every copied file, with a stand-in for the git repository."""
 
     project: Project
-    workspace: Project
-    """The project, with the rest of its repository."""
+    checkout: Project
+    """The project, with the rest of its repository around it."""
     too_large: list[str]
-    """The parts of the repository that did not fit in the workspace."""
+    """The parts of the repository that did not fit in the checkout."""
     git_objects: Path | None
     store: _Store | None
 
@@ -56,18 +56,22 @@ class Snapshot:
         with store.archive.open("rb") as archive:
             return b"".join(store.members[f"{self.project.root.as_posix()}/{relative}"].chunks(archive))
 
+    def mode(self, relative: str) -> int:
+        """The permission bits of a file that `read` finds."""
+        return stat.S_IMODE(self._open_store().members[f"{self.project.root.as_posix()}/{relative}"].mode)
+
     def copy_to(self, copy: Path, stop: Event) -> None:
-        """Write out the whole workspace."""
-        store, workspace = self._open_store(), self.workspace
-        for folder in workspace.folders:
+        """Write out the whole checkout."""
+        store, checkout = self._open_store(), self.checkout
+        for folder in checkout.folders:
             (copy / folder).mkdir(parents=True, exist_ok=True)
-        source, target = f"{workspace.root.as_posix()}/", f"{copy}/"
+        source, target = f"{checkout.root.as_posix()}/", f"{copy}/"
         with store.archive.open("rb", buffering=1 << 16) as archive:
-            for relative in workspace.files:
+            for relative in checkout.files:
                 if stop.is_set():
                     return
                 store.members[source + relative].extract(archive, target + relative)
-        for relative, text in workspace.links.items():
+        for relative, text in checkout.links.items():
             link(copy / relative, text)
         if self.git_objects:
             shutil.copytree(store.repository, copy / ".git", copy_function=shutil.copyfile)
@@ -93,21 +97,21 @@ def take_snapshot(root: Path, env: Mapping[str, str], private: Collection[Path])
         with store.archive.open("wb", buffering=1 << 20) as file:
             archive = Archive(file)
             project = survey(root, env, [*private, store.archive], archive)
-            workspace, too_large = workspace_of(project, env, [*private, store.archive], archive)
+            checkout, too_large = checkout_of(project, env, [*private, store.archive], archive)
         store.members = archive.members
-        outline = outline_of(workspace.root, env)
-        store = _shared(store, workspace, outline)
+        outline = outline_of(checkout.root, env)
+        store = _shared(store, checkout, outline)
     except BaseException:
         store.discard()
         raise
     git_objects = store.git_objects if outline else None
-    return Snapshot(project=project, workspace=workspace, too_large=too_large, git_objects=git_objects, store=store)
+    return Snapshot(project=project, checkout=checkout, too_large=too_large, git_objects=git_objects, store=store)
 
 
-def _shared(store: _Store, workspace: Project, outline: Outline | None) -> _Store:
+def _shared(store: _Store, checkout: Project, outline: Outline | None) -> _Store:
     """An open store with the same contents, or else this one, completed."""
     statuses = sorted((path, member.mode, member.modified_ns) for path, member in store.members.items())
-    key = digest(ascii((statuses, sorted(workspace.files.items()), workspace.links, outline)).encode())
+    key = digest(ascii((statuses, sorted(checkout.files.items()), checkout.links, outline)).encode())
     with _LOCK:
         twin = _STORES.get(key)
         if twin and twin.users:
@@ -116,20 +120,20 @@ def _shared(store: _Store, workspace: Project, outline: Outline | None) -> _Stor
             return twin
         if outline:
             with store.archive.open("rb") as archive:
-                blobs = _blobs(workspace, outline, store.members, archive)
+                blobs = _blobs(checkout, outline, store.members, archive)
                 make_repository(outline, blobs, store.repository, store.git_objects)
         store.users = 1
         _STORES[key] = store
         return store
 
 
-def _blobs(workspace: Project, outline: Outline, members: dict[str, Member], archive: BinaryIO) -> Iterator[Blob]:
+def _blobs(checkout: Project, outline: Outline, members: dict[str, Member], archive: BinaryIO) -> Iterator[Blob]:
     """The tracked files that the command can see anyway, as they are now and not as they were committed."""
-    top = workspace.root.as_posix()
-    for path in filter(outline.tracked.__contains__, workspace.files):
+    top = checkout.root.as_posix()
+    for path in filter(outline.tracked.__contains__, checkout.files):
         member = members[f"{top}/{path}"]
         mode = 0o755 if member.mode & stat.S_IXUSR else 0o644
         yield Blob(path, stat.S_IFREG | mode, member.size, member.chunks(archive))
-    for path in filter(outline.tracked.__contains__, workspace.links):
-        text = fsencode(workspace.links[path])
+    for path in filter(outline.tracked.__contains__, checkout.links):
+        text = fsencode(checkout.links[path])
         yield Blob(path, stat.S_IFLNK, len(text), [text])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from openprism.base.home import user_home
+from openprism.base.process import path_folders
 from openprism.verify.project import Project, listing, must_hide
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store")))
@@ -47,10 +48,6 @@ class Toolchain:
     secrets: tuple[Path, ...]
 
 
-def home_of(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or user_home()).absolute()
-
-
 def is_personal(home: Path) -> bool:
     """A service's home may be /, /usr/sbin or /dev/null, which an empty folder must not cover."""
     if any(map(home.is_relative_to, (*SYSTEM, Path("/dev")))):
@@ -60,8 +57,7 @@ def is_personal(home: Path) -> bool:
 
 def search_path(env: Mapping[str, str]) -> list[Path]:
     """Without relative entries, which a cloned repository could fill, and WSL's Windows programs."""
-    entries = env.get("PATH", os.defpath).split(os.pathsep)
-    return [Path(entry) for entry in entries if Path(entry).is_absolute() and not _WINDOWS_DRIVE.match(entry)]
+    return [folder for folder in path_folders(env, os.defpath) if not _WINDOWS_DRIVE.match(str(folder))]
 
 
 def find_program(name: str, env: Mapping[str, str], project: Path) -> str | None:
@@ -70,16 +66,16 @@ def find_program(name: str, env: Mapping[str, str], project: Path) -> str | None
     return shutil.which(name, path=os.pathsep.join(map(str, outside)))
 
 
-def find_toolchain(env: Mapping[str, str], workspace: Project, root: Path) -> Toolchain:
-    """`root` is the project's folder, which is the workspace's or inside it."""
-    named_home = home_of(env)
+def find_toolchain(env: Mapping[str, str], checkout: Project, root: Path) -> Toolchain:
+    """`root` is the project's folder, which is the checkout's or inside it."""
+    named_home = user_home(env).absolute()
     home = named_home.resolve()
-    path = _command_path(env, [root, workspace.root])
-    shared = [workspace.root / name for name in workspace.shared]
+    path = _command_path(env, [root, checkout.root])
+    shared = [checkout.root / name for name in checkout.shared]
     environments = [folder / "bin" for folder in shared if (folder / "pyvenv.cfg").exists()]
     wanted = _wanted([*path, *environments], home)
     names = {name for one in filter(os.path.exists, wanted) for name in _names(one, named_home, home)}
-    visible = _outermost(names, home, workspace.root)
+    visible = _outermost(names, home, checkout.root)
     return Toolchain(
         home=home,
         home_link=None if named_home == home else named_home,
@@ -117,16 +113,16 @@ def _wanted(folders: list[Path], home: Path) -> set[Path]:
     return wanted
 
 
-def _outermost(paths: set[Path], home: Path, workspace: Path) -> list[Path]:
-    """Less those that are visible already, and those that hold the home folder or the workspace."""
+def _outermost(paths: set[Path], home: Path, checkout: Path) -> list[Path]:
+    """Less those that are visible already, and those that hold the home folder or the checkout."""
     visible: list[Path] = []
     for path in sorted(paths):
         real = path.resolve()
-        if home.is_relative_to(real) or workspace.is_relative_to(real):
+        if home.is_relative_to(real) or checkout.is_relative_to(real):
             continue
         covered_by_home = path.is_relative_to(home) and is_personal(home)
         system = () if covered_by_home else SYSTEM
-        if not any(map(path.is_relative_to, (*system, workspace, *visible))):
+        if not any(map(path.is_relative_to, (*system, checkout, *visible))):
             visible.append(path)
     return visible
 

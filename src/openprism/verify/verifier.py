@@ -3,34 +3,36 @@
 import asyncio
 import os
 import re
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from threading import Event
-from typing import Self, TypeVar
+from typing import TypeVar
 
+from openprism.base.home import user_home
+from openprism.base.options import option
 from openprism.base.redaction import Redactor
 from openprism.base.secret_files import is_secret
 from openprism.config.config import Config
-from openprism.core.results import Check, SolutionFile
+from openprism.core.changes import Change, EditError
+from openprism.core.results import Check
 from openprism.errors import UsageError
+from openprism.verify.apply import contents_after
 from openprism.verify.changed_tests import changed_tests
-from openprism.verify.code_blocks import SolutionError, files_in
 from openprism.verify.command_faults import command_fault
+from openprism.verify.destination import bad_target, destination
 from openprism.verify.project import Project, digest, refusal
 from openprism.verify.project_copy import write_changes
+from openprism.verify.project_paths import private_files
 from openprism.verify.reach import Contents, Kind, broken, files_to_break, kind_of, unreached
 from openprism.verify.sandbox import Sandbox, find_sandbox
-from openprism.verify.sandbox_setup import open_sandbox, private_files, sandbox_problem
-from openprism.verify.shown_text import ShownText
+from openprism.verify.sandbox_setup import open_sandbox, sandbox_problem
 from openprism.verify.snapshot import Snapshot, take_snapshot
-from openprism.verify.solution import destination, lay_over
-from openprism.verify.toolchain import home_of
 
 __all__ = ["AT_ONCE", "SandboxVerifier", "open_verifier", "sandbox_problem"]
 
@@ -54,28 +56,27 @@ class SandboxVerifier:
     ) -> None:
         self.command = command
         self.target = target
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._sandbox = sandbox
         self._redactor = redactor
-        self._shown: ShownText | None = None
         self._runs: dict[Hashable, Check] = {}
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def project(self) -> Project:
-        return self._snapshot.project
+        return self.snapshot.project
+
+    @property
+    def closed(self) -> bool:
+        return self.snapshot.store is None
 
     def read(self, path: str) -> bytes | None:
         """A file as every check sees it, by its path from the project's root. None if the copy has no such file."""
-        return self._snapshot.read(path)
+        return self.snapshot.read(path)
 
     def close(self) -> None:
         """Removes the snapshot now, and not when the verifier is collected. No check may follow."""
-        self._snapshot.close()
-
-    def having_shown(self, shown: ShownText) -> Self:
-        self._shown = shown
-        return self
+        self.snapshot.close()
 
     async def baseline(self, task: str = "") -> Check:
         """The command's result on the untouched project. It is run once.
@@ -85,12 +86,16 @@ class SandboxVerifier:
         try:
             check = await self._untouched()
         except OSError as error:
-            raise UsageError(f"The project could not be copied or the --verify command started: {error}") from None
-        if fault := command_fault(check, self.command, self.target, task):
             raise UsageError(
-                f"The --verify command cannot run, whatever the answer: {self._redactor.error(fault)}\n"
-                "Correct the command. If it needs a file that the answer should write, name that in --target or the "
-                "prompt."
+                f"The project could not be copied or the {option('verify')} command started: {error}.",
+                hint="Check that the temporary folder has room.",
+            ) from None
+        if fault := command_fault(check, self.command, self.target, task):
+            shown = self._redactor.error(fault).rstrip(".")
+            raise UsageError(
+                f"The {option('verify')} command cannot run, whatever the answer: {shown}.",
+                hint="Correct the command. If it needs a file that the answer should write, name that in "
+                f"{option('target')} or the prompt.",
             )
         return check
 
@@ -101,39 +106,32 @@ class SandboxVerifier:
         """
         try:
             return await self._check(self._changes(contents))
-        except SolutionError as error:
+        except EditError as error:
             return Check(False, f"not run: {error}")
         except OSError as error:
             return Check(False, f"not run: the project could not be copied or the command started: {error}")
 
-    async def check(self, answer: str) -> Check:
-        """Check the whole files in an answer."""
+    async def check(self, change: Change) -> Check:
+        """The result names the change's files without their text, since one is stored for each seat."""
         try:
-            files = await asyncio.to_thread(self._files_in, answer)
-        except (SolutionError, OSError) as error:
+            contents = await asyncio.to_thread(contents_after, change, self.read)
+        except EditError as error:
             return Check(False, f"not run: {error}")
-        check = await self.check_files({file.path: file.content.encode(file.encoding) for file in files})
-        return replace(check, files=files)
-
-    def _files_in(self, answer: str) -> tuple[SolutionFile, ...]:
-        now = (self.read(self.target or "") or b"").decode(errors="replace")
-        texts = {destination(self.project, path): text for path, text in files_in(answer, self.target, now).items()}
-        with tempfile.TemporaryDirectory(prefix="openprism-answer-") as name:
-            folder = Path(name).resolve()
-            write_changes(folder, {path: self.read(path) for path in texts if path in self.project.files})
-            return lay_over(self.project, folder, texts, self._shown)
+        check = await self.check_files(contents)
+        files = tuple(replace(file, content="") for file in change.files)
+        return replace(check, files=files, output=self._redactor.text(check.output))
 
     def _changes(self, contents: Contents) -> Contents:
         """Less the files that are that way already."""
         changes = {}
         for path, content in contents.items():
             if why := _path_fault(self.project, path):
-                raise SolutionError(f"{path[:200]} {why}")
+                raise EditError(f"{path[:200]} {why}")
             hashed = None if content is None else digest(content)
             if hashed != self.project.files.get(path) or path in self.project.links:
                 changes[path] = content
         if not changes:
-            raise SolutionError("the solution changes nothing")
+            raise EditError("the solution changes nothing")
         return changes
 
     async def _check(self, changes: Contents) -> Check:
@@ -181,7 +179,7 @@ class SandboxVerifier:
     def _run_in_copy(self, changes: Contents, stop: Event) -> Check:
         started = time.monotonic()
         with self._sandbox.scratch() as scratch:
-            self._snapshot.copy_to(scratch.workspace, stop)
+            self.snapshot.copy_to(scratch.checkout, stop)
             if stop.is_set():
                 return Check(False, "cancelled")
             write_changes(scratch.project, changes)
@@ -190,11 +188,12 @@ class SandboxVerifier:
         if not self._sandbox.program:
             summary += ", run unsandboxed"
         if not outcome.passed and (missing := self._missing_neighbour(outcome.output)):
-            summary += f" ({missing} is too large to copy from outside the project: give --dir a folder that holds it)"
+            step = f"give {option('dir')} a folder that holds it"
+            summary += f" ({missing} is too large to copy from outside the project: {step})"
         return Check(outcome.passed, summary, outcome.output, seconds=round(time.monotonic() - started, 3))
 
     def _missing_neighbour(self, output: str) -> str | None:
-        for path in self._snapshot.too_large:
+        for path in self.snapshot.too_large:
             if re.search(rf"""[/'"]{re.escape(PurePosixPath(path).name)}[/'"]""", output):
                 return path
         return None
@@ -216,7 +215,7 @@ def _path_fault(project: Project, path: str) -> str | None:
 async def _in_turn(work: Callable[[Event], T]) -> T:
     """A cancel sets the event, and waits until the work has cleaned up."""
     stop = Event()
-    job = _WORKERS.submit(work, stop)
+    job = _WORKERS.submit(copy_context().run, work, stop)
     try:
         return await asyncio.wrap_future(job)
     except asyncio.CancelledError:
@@ -228,13 +227,15 @@ async def _in_turn(work: Callable[[Event], T]) -> T:
 
 def _open(config: Config, root: Path, command: str, target: str | None) -> SandboxVerifier:
     if "\0" in command:
-        raise UsageError("The --verify command holds a NUL character. Give it as plain text.")
+        raise UsageError(f"The {option('verify')} command holds a NUL character.", hint="Give it as plain text.")
     _require_project(config, root)
     program = find_sandbox(config, root)
     try:
         snapshot = take_snapshot(root, config.real_env, private_files(config))
     except OSError as error:
-        raise UsageError(f"{root} could not be copied: {error}. Check that the temporary folder has room.") from None
+        raise UsageError(
+            f"{root} could not be copied: {error}.", hint="Check that the temporary folder has room."
+        ) from None
     try:
         target = None if target is None else _target_in(snapshot.project, target)
         sandbox = open_sandbox(config, program, snapshot, command)
@@ -247,14 +248,17 @@ def _open(config: Config, root: Path, command: str, target: str | None) -> Sandb
 
 def _require_project(config: Config, root: Path) -> None:
     if not root.is_dir():
-        raise UsageError(f"{root} is not a folder. Give --dir the project's folder.")
-    if home_of(config.real_env).resolve().is_relative_to(root) or root == Path(root.anchor):
+        raise UsageError(f"{root} is not a folder.", hint=f"Give {option('dir')} the project's folder.")
+    if user_home(config.real_env).resolve().is_relative_to(root) or root == Path(root.anchor):
         raise UsageError(
-            f"--verify copies the project for each solution, and {root} holds your whole home folder. "
-            "Run it in the project's own folder, or name that with --dir."
+            f"{option('verify')} copies the project for each solution, and {root} holds your whole home folder.",
+            hint=f"Run it in the project's own folder, or name that with {option('dir')}.",
         )
     if is_secret(root / "any"):
-        raise UsageError(f"{root} is a folder of secrets, so no model's code may run on it. Name another with --dir.")
+        raise UsageError(
+            f"{root} is a folder of secrets, so no model's code may run on it.",
+            hint=f"Name another with {option('dir')}.",
+        )
 
 
 def _target_in(project: Project, target: str) -> str:
@@ -263,5 +267,5 @@ def _target_in(project: Project, target: str) -> str:
         target = str(path.resolve().relative_to(project.root))  # The user, unlike a model, may give it in full.
     try:
         return destination(project, target)
-    except SolutionError as error:
-        raise UsageError(f"--target {error}. Name a source file, by its path from {project.root}.") from None
+    except EditError as error:
+        raise bad_target(error, project.root) from None

@@ -2,30 +2,35 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from threading import RLock
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from openprism.base.redaction import HIDDEN, Redactor
 from openprism.base.secret_files import holds_private_key
 from openprism.base.text import encoding_of, is_binary, plain_text
 from openprism.core.changes import Change, EditError
 from openprism.core.results import SolutionFile
-from openprism.errors import UsageError
-from openprism.verify.apply import planned_writes, write
+from openprism.verify.destination import bad_target, new_mode
 from openprism.verify.edits.applier import apply_reply
-from openprism.verify.edits.draft import Draft
-from openprism.verify.line_ends import draft_of, text_of
+from openprism.verify.edits.buffer import Buffer
+from openprism.verify.line_ends import buffer_of, text_of
 from openprism.verify.patch import file_patch, hunks_between, parse_patch, patch_size, with_own_patch
 from openprism.verify.project import digest
 from openprism.verify.project_paths import ProjectPaths
 from openprism.verify.shown_text import ShownText
-from openprism.verify.solution import new_mode
+
+if TYPE_CHECKING:
+    from openprism.verify.snapshot import Snapshot
 
 _LARGEST_FILE = 20_000_000
+# The most that one call to opencode's read tool returns.
+_ONE_READ_LINES = 2000
+_ONE_READ_BYTES = 50_000
 
 
 class _Original(NamedTuple):
@@ -37,7 +42,7 @@ class _Original(NamedTuple):
         return self.data.decode(encoding_of(self.data))
 
 
-class Workspace:
+class ProjectWorkspace:
     """Keeps each file as it first read it, so every reply is applied to the same text. Safe to use from threads."""
 
     def __init__(
@@ -50,8 +55,17 @@ class Workspace:
         attached: Iterable[Path] = (),
         target: str | None = None,
         private: Collection[Path] = (),
+        is_open: Callable[[Path], bool] = lambda path: True,
+        snapshot: "Snapshot | None" = None,
     ) -> None:
-        """`attached` are the files that were sent, whole or in part. `private` are secret whatever their names."""
+        """`attached` are the files that were sent, whole or in part. `private` are secret whatever their names.
+
+        `is_open` says which other files may be edited: a diff shows the judge the lines around each change.
+        With a `snapshot`, files are read from that, so that the checks run on the text that was edited.
+        """
+        self._is_open = is_open
+        self._snapshot = snapshot
+        self._opened_at = time.time()
         self._paths = ProjectPaths(root, env)
         self.root = self._paths.root
         self._redactor = redactor
@@ -61,14 +75,14 @@ class Workspace:
         self._originals: dict[str, _Original | None] = {}
         self._read_whole: set[str] = set()
         # Read now, so that a file that changes while the models write is not taken for the one that they saw.
-        sent = {self._pin(path) for path in attached}
-        self._only_file = sent.pop() if len(sent) == 1 else None
+        self._sent = {self._pin(path) for path in attached}
+        self._only_file = next(iter(self._sent)) if len(self._sent) == 1 else None
         try:
             self.target = None if target is None else self.resolve(target)
             if self.target:
-                self.draft(self.target)
+                self.buffer(self.target)
         except EditError as error:
-            raise UsageError(f"--target {error}. Name a source file, by its path from {self.root}.") from None
+            raise bad_target(error, self.root) from None
 
     def mark_read(self, path: Path, *, whole: bool = True) -> None:
         """Call it when a model's tool reads a file. `path` is absolute, or from the root."""
@@ -76,22 +90,34 @@ class Workspace:
             if (relative := self._pin(path)) and whole and self._originals[relative] == self._load(relative):
                 self._read_whole.add(relative)
 
+    def mark_opened(self, path: Path) -> None:
+        """For a backend's own tool, which tells of a read only afterwards, and not how much it returned."""
+        with self._lock, suppress(OSError):
+            if (relative := self._pin(path)) and (original := self._originals[relative]):
+                fits = len(original.data) <= _ONE_READ_BYTES and original.data.count(b"\n") <= _ONE_READ_LINES
+                untouched = (self.root / relative).stat().st_mtime < self._opened_at
+                self.mark_read(path, whole=fits and untouched)
+
     def change_from(self, reply: str, *, truncated: bool = False, on_top_of: Change | None = None) -> Change:
-        """What the reply does to the project, together with `on_top_of`. Raises EditError."""
+        """What the reply does to the project, together with `on_top_of`. Raises EditError.
+
+        A reply that builds on another may add files, but not retype one.
+        """
         with self._lock:
-            drafts, prose = apply_reply(
+            buffers, prose = apply_reply(
                 self._redactor.text(reply),
                 self,
                 truncated=truncated,
-                target=self.target,
-                only_file=self._only_file,
-                earlier=self._drafts_after(on_top_of) if on_top_of else None,
+                target=None if on_top_of else self.target,
+                only_file=self._default_file(on_top_of),
+                earlier=self._buffers_after(on_top_of) if on_top_of else None,
             )
-            return replace(self._change(drafts), prose=prose)
+            return replace(self._change(buffers), prose=prose)
 
-    def lay_over(self, change: Change, copy: Path) -> None:
-        """Make the change in a copy of the project, keys included. Raises OpenPrismError if the copy differs."""
-        write(planned_writes(change.files, change.patch, copy))
+    def _default_file(self, earlier: Change | None) -> str | None:
+        if earlier and len(earlier.files) == 1:
+            return earlier.files[0].path
+        return self.target or self._only_file
 
     def resolve(self, name: str, *, removing: bool = False) -> str:
         path = self._paths.resolve(name, removing=removing)
@@ -99,19 +125,36 @@ class Workspace:
             raise EditError(f"{name} is a secret file")
         return path
 
-    def draft(self, path: str) -> Draft | None:
+    def buffer(self, path: str) -> Buffer | None:
         if (original := self._original(path)) is None:
             return None
         if holds_private_key(original.data):
             raise EditError(f"{path} is a secret file")
         with suppress(UnicodeDecodeError):
             if not is_binary(original.data):
+                self._require_open(path)
                 return replace(self._hidden(path, original.text), origin=path)
         raise EditError(f"{path} is not UTF-8 text, and writing it would damage its other characters")
 
     def was_shown(self, path: str) -> bool:
         original = self._original(path)
         return original is not None and (path in self._read_whole or self._shown.includes(plain_text(original.data)))
+
+    def starts_from(self, file: SolutionFile) -> bool:
+        """Whether the project still has what an earlier change to this file replaces."""
+        try:
+            original = self._original(file.path)
+        except EditError:
+            return False
+        return (digest(original.data) if original else None) == file.replaces
+
+    def _require_open(self, path: str) -> None:
+        if path in self._sent or self.was_shown(path):
+            return
+        # A command can print whatever is in its snapshot, so nothing there is hidden.
+        is_hidden = self._snapshot is None and self._paths.is_hidden(path)
+        if is_hidden or not self._is_open(self.root / path):
+            raise EditError(f"{path} exists and was not shown. Change only the files that were")
 
     def _pin(self, path: Path) -> str | None:
         real = Path(os.path.realpath(self.root / path))
@@ -124,8 +167,15 @@ class Workspace:
 
     def _original(self, path: str) -> _Original | None:
         if path not in self._originals:
-            self._originals[path] = self._load(path)
+            self._originals[path] = self._first_load(path)
         return self._originals[path]
+
+    def _first_load(self, path: str) -> _Original | None:
+        now = self._load(path)  # It also refuses a path that cannot be written.
+        if self._snapshot is None:
+            return now
+        data = self._snapshot.read(path)
+        return None if data is None else _Original(data, self._snapshot.mode(path))
 
     def _load(self, path: str) -> _Original | None:
         try:
@@ -138,47 +188,49 @@ class Workspace:
         except OSError as error:
             raise EditError(f"{path} cannot be written: {error.strerror}") from None
 
-    def _hidden(self, path: str, text: str) -> Draft:
+    def _hidden(self, path: str, text: str) -> Buffer:
         try:
-            return draft_of(text, self._redactor.text(text))
+            return buffer_of(text, self._redactor.text(text))
         except ValueError:
             raise EditError(f"{path} holds a key of several lines, so it cannot be edited") from None
 
-    def _drafts_after(self, change: Change) -> dict[str, Draft | None]:
-        drafts: dict[str, Draft | None] = {file.path: None for file in change.files if file.deleted}
+    def _buffers_after(self, change: Change) -> dict[str, Buffer | None]:
+        buffers: dict[str, Buffer | None] = {file.path: None for file in change.files if file.deleted}
         for patch in parse_patch(change.patch, change.files):
             if patch.new_path:
                 original = self._original(patch.old_path) if patch.old_path else None
-                draft = self._hidden(patch.new_path, patch.applied_to(original.text if original else ""))
+                buffer = self._hidden(patch.new_path, patch.applied_to(original.text if original else ""))
                 executable = bool((patch.new_mode or 0) & stat.S_IXUSR)
-                drafts[patch.new_path] = replace(draft, origin=patch.old_path, executable=executable)
-        return drafts
+                buffers[patch.new_path] = replace(buffer, origin=patch.old_path, executable=executable)
+        return buffers
 
-    def _change(self, drafts: Mapping[str, Draft | None]) -> Change:
+    def _change(self, buffers: Mapping[str, Buffer | None]) -> Change:
         files, texts = [], {}
-        for path, draft in sorted(drafts.items()):
-            if blocked := next((str(up) for up in PurePosixPath(path).parents if draft and drafts.get(str(up))), None):
+        for path, buffer in sorted(buffers.items()):
+            if blocked := next(
+                (str(up) for up in PurePosixPath(path).parents if buffer and buffers.get(str(up))), None
+            ):
                 raise EditError(f"{path} cannot be written: {blocked} is a file")
-            source = self._source(path, drafts)
+            source = self._source(path, buffers)
             original = self._original(source)
             before = original.text if original else ""
-            after = text_of(draft, before) if draft else ""
-            file = self._file(path, source, draft, after)
-            if file.digest != file.replaces or (draft and file.mode != file.old_mode):
+            after = text_of(buffer, before) if buffer else ""
+            file = self._file(path, source, buffer, after)
+            if file.digest != file.replaces or (buffer and file.mode != file.old_mode):
                 files.append(file)
                 texts[path] = before, after
         patch = "".join(self._patch(file, *texts[file.path]) for file in with_own_patch(files))
         size = patch_size(patch)
         return Change(files=tuple(files), patch=patch, added=size.added, removed=size.removed)
 
-    def _source(self, path: str, drafts: Mapping[str, Draft | None]) -> str:
+    def _source(self, path: str, buffers: Mapping[str, Buffer | None]) -> str:
         """The path that the file has before the change."""
-        draft = drafts[path]
-        if draft and draft.origin and self._original(path) is None and drafts.get(draft.origin) is None:
-            return draft.origin
+        buffer = buffers[path]
+        if buffer and buffer.origin and self._original(path) is None and buffers.get(buffer.origin) is None:
+            return buffer.origin
         return path
 
-    def _file(self, path: str, source: str, draft: Draft | None, text: str) -> SolutionFile:
+    def _file(self, path: str, source: str, buffer: Buffer | None, text: str) -> SolutionFile:
         original, replaced = self._original(source), self._original(path)
         encoding = encoding_of(original.data if original else b"")
         file = SolutionFile(
@@ -189,13 +241,13 @@ class Workspace:
             shown=self.was_shown(path),
             old_mode=original.mode if original else None,
         )
-        if draft is None:
+        if buffer is None:
             return replace(file, deleted=True)
         missing = (str(up) for up in reversed(PurePosixPath(path).parents) if not (self.root / up).exists())
         return replace(
             file,
             digest=digest(text.encode(encoding)),
-            mode=_mode(original.mode if original else new_mode(text), draft.executable),
+            mode=_mode(original.mode if original else new_mode(text), buffer.executable),
             moved_from=None if source == path else source,
             new_folder=next(missing, None),
         )

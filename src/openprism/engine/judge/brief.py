@@ -80,26 +80,18 @@ class Brief:
         ]
 
     def _block(self, letter: str, reply: Reply, text: str) -> str:
+        facts = self._facts(letter, reply)
+        if len(text) < len(reply.text):
+            facts.append("cut off here for lack of room")
+        return fence(f"Panelist {letter} ({'; '.join(facts)})", text, self._marker)
+
+    def _facts(self, letter: str, reply: Reply) -> list[str]:
         facts = ["no tools, so it could run and open nothing"]
         if reply.tools:
             facts = [f"tools: {', '.join(reply.tools)}", f"sources opened: {', '.join(reply.sources) or 'none'}"]
         if reply.truncated:
             facts.append("cut off (truncated) at its output limit")
-        if len(text) < len(reply.text):
-            facts.append("cut off here for lack of room")
-        check = reply.check
-        if check:
-            changed = ", ".join(file.path for file in check.files if file.replaces) or "none"
-            facts += [
-                f"{'PASSED' if check.passed else 'FAILED'}: {check.summary}",
-                f"existing files changed: {changed}",
-            ]
-            if check.changed_tests:
-                facts.append(f"it changed the tests: {', '.join(check.changed_tests)}")
-        block = fence(f"Panelist {letter} ({'; '.join(facts)})", text, self._marker)
-        if check and check.output:
-            block += "\n" + fence(f"the end of the command's output for {letter}", check.output, self._marker)
-        return block
+        return facts
 
     def _affordable(self, seat: Seat, budget: Budget | None) -> int | None:
         """Tokens of answers that the judge's money covers, beside the rest of its prompt and a short reply."""

@@ -6,14 +6,14 @@ from openprism.engine.plan import Strategy
 from openprism.engine.strategies.bakeoff import Bakeoff
 from openprism.engine.strategies.drafts import Drafts
 from openprism.engine.strategies.fusion import Fusion
+from openprism.engine.strategies.pick import Pick
 from openprism.engine.strategies.solo import Solo
-from openprism.engine.strategies.verified import Verified
 
 STRATEGIES: list[Strategy] = [
     Solo(),
     Drafts(),
     Bakeoff(),
-    Verified(),
+    Pick(),
     Fusion(),
 ]
 

@@ -47,6 +47,6 @@ class Solo(Strategy):
             if not await seating.moves_on(reply, state.judge_budget()):
                 break
         if writer.stands:
-            return writer.outcome()
+            return await state.plan.task.complete(state, writer.outcome())
         state.panel[0] = seating.outcome(reply)
         return nobody_answered(state)

@@ -14,10 +14,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import Field
 
+from openprism.base.options import option
 from openprism.base.secret_files import holds_private_key, is_secret_name
 from openprism.base.text import is_binary, plain_text
 from openprism.core.request import Tool, ToolResult
@@ -52,15 +53,27 @@ class _Search(PagedArguments):
     glob: str = _GLOB
 
 
+class ReadListener(Protocol):
+    """Hears of each read. `whole` says that every line of the file has now been shown."""
+
+    def __call__(self, path: Path, *, whole: bool) -> None: ...
+
+
 class _Index:
-    def __init__(self, folder: Path, env: Mapping[str, str], exclusions: Exclusions | None) -> None:
+    def __init__(
+        self, folder: Path, env: Mapping[str, str], exclusions: Exclusions | None, on_read: ReadListener | None
+    ) -> None:
         from openprism.evidence.files.walk import walk
 
         self._root = folder.resolve()
+        self._on_read = on_read
+        self._shown_lines: dict[str, set[str]] = {}
         try:
             entries = list(islice(walk(self._root, env), _MOST_ENTRIES + 1))
         except RecursionError:
-            raise ConfigError("The folders in --dir are nested too deeply.", hint="Name a smaller one.") from None
+            raise ConfigError(
+                f"The folders in {option('dir')} are nested too deeply.", hint="Name a smaller one."
+            ) from None
         self._notes: list[str] = []
         if len(entries) > _MOST_ENTRIES:
             self._notes.append(f"[Only the first {_MOST_ENTRIES:,} files are covered.]")
@@ -133,8 +146,13 @@ class _Index:
         lines = self._bytes(name).decode().removesuffix("\n").split("\n")
         if first > len(lines):
             raise OpenPrismError(f"{name} ends at line {len(lines)}.")
-        text = "\n".join(f"{number}\t{line}" for number, line in enumerate(lines[first - 1 :], first))
-        return ToolResult(paged(text, arguments.page), (name,))
+        numbered = [f"{number}\t{line}" for number, line in enumerate(lines, 1)]
+        page = paged("\n".join(numbered[first - 1 :]), arguments.page)
+        if self._on_read:
+            shown = self._shown_lines.setdefault(name, set())
+            shown.update(page.split("\n"))
+            self._on_read(Path(self._files[name]), whole=shown.issuperset(numbered))
+        return ToolResult(page, (name,))
 
     def search(self, arguments: _Search) -> ToolResult:
         pattern = _compiled(arguments.pattern)
@@ -205,7 +223,9 @@ def _excerpt(data: bytes, start: int, end: int, match: int) -> str:
     return text
 
 
-def folder_tools(folder: Path, env: Mapping[str, str], exclusions: Exclusions | None) -> tuple[Tool, ...]:
+def folder_tools(
+    folder: Path, env: Mapping[str, str], exclusions: Exclusions | None, on_read: ReadListener | None = None
+) -> tuple[Tool, ...]:
     made: list[_Index] = []
     making = asyncio.Lock()
 
@@ -215,7 +235,7 @@ def folder_tools(folder: Path, env: Mapping[str, str], exclusions: Exclusions | 
         async def run(arguments: ArgumentsT) -> ToolResult:
             async with making:
                 if not made:
-                    made.append(await off_loop(lambda: _Index(folder, env, exclusions)))
+                    made.append(await off_loop(lambda: _Index(folder, env, exclusions, on_read)))
             try:
                 async with asyncio.timeout(2 * _SEARCH_SECONDS):
                     return await off_loop(lambda: work(made[0], arguments))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from openprism.core.changes import EditError
-from openprism.verify.edits.draft import Draft
+from openprism.verify.edits.buffer import Buffer
 from openprism.verify.edits.omissions import refuse_elision, refuse_fragment
 from openprism.verify.edits.operations import Delete, Edit, Move, Replace, SetMode, Update, Write, quoted
 from openprism.verify.edits.placement import with_block, with_hunks
@@ -20,7 +20,7 @@ class Files(Protocol):
     def resolve(self, name: str, *, removing: bool = False) -> str:
         """The one path for a name as a model wrote it."""
 
-    def draft(self, path: str) -> Draft | None:
+    def buffer(self, path: str) -> Buffer | None:
         """None if there is no such file."""
 
     def was_shown(self, path: str) -> bool:
@@ -30,7 +30,7 @@ class Files(Protocol):
 class Edited(NamedTuple):
     """The files that a reply touches, with None for one that is gone, and what it says besides."""
 
-    drafts: dict[str, Draft | None]
+    buffers: dict[str, Buffer | None]
     prose: str
 
 
@@ -41,15 +41,11 @@ def apply_reply(
     truncated: bool = False,
     target: str | None = None,
     only_file: str | None = None,
-    earlier: Mapping[str, Draft | None] | None = None,
+    earlier: Mapping[str, Buffer | None] | None = None,
 ) -> Edited:
-    """`earlier` is the result of a reply that this one builds on."""
-    if truncated:
-        raise EditError(
-            "the reply was cut off at the output limit, so edits may be missing. "
-            "Write less: only the lines that change, in SEARCH/REPLACE blocks"
-        )
-    applier = _Applier(files, dict(earlier or {}))
+    """`earlier` is the result of a reply that this one builds on. Such a reply may not retype a file."""
+    refuse_cut_off(truncated)
+    applier = _Applier(files, earlier)
     reader = Reader(reply, applier.is_file, target=target, default=target or only_file)
     now = applier.current(target) if target else None
     applied = []
@@ -60,18 +56,27 @@ def apply_reply(
                 applied.append(edit)
         except EditError as error:
             raise EditError(error.reason, error.block or quoted(reader.lines, edit.span)) from None
-    return Edited(applier.drafts, reader.prose(applied))
+    return Edited(applier.buffers, reader.prose(applied))
+
+
+def refuse_cut_off(truncated: bool) -> None:
+    if truncated:
+        raise EditError(
+            "the reply was cut off at the output limit, so edits may be missing. "
+            "Write less: only the lines that change, in SEARCH/REPLACE blocks"
+        )
 
 
 class _Applier:
-    def __init__(self, files: Files, drafts: dict[str, Draft | None]) -> None:
+    def __init__(self, files: Files, earlier: Mapping[str, Buffer | None] | None) -> None:
         self._files = files
-        self.drafts = drafts
+        self._earlier = earlier
+        self.buffers = dict(earlier or {})
         self._edited: set[str] = set()
         """The paths that this reply has changed so far."""
 
-    def current(self, path: str) -> Draft | None:
-        return self.drafts[path] if path in self.drafts else self._files.draft(path)
+    def current(self, path: str) -> Buffer | None:
+        return self.buffers[path] if path in self.buffers else self._files.buffer(path)
 
     def is_file(self, name: str) -> bool:
         try:
@@ -86,8 +91,8 @@ class _Applier:
         path = self._files.resolve(edit.path)
         if edit.label == "stated" and path not in self._edited:
             return False
-        versions = filter(None, (self.current(path), self._files.draft(path)))
-        return self.current(path) is not None and any(is_excerpt(edit.lines, draft.texts) for draft in versions)
+        versions = filter(None, (self.current(path), self._files.buffer(path)))
+        return self.current(path) is not None and any(is_excerpt(edit.lines, buffer.texts) for buffer in versions)
 
     def apply(self, edit: Edit, reply: list[str]) -> None:
         if not edit.path and not isinstance(edit, Write):
@@ -95,47 +100,56 @@ class _Applier:
         path = self._files.resolve(edit.path, removing=isinstance(edit, Delete | Move))
         match edit:
             case Write():
-                self.drafts[path] = self._written(path, edit)
+                self.buffers[path] = self._written(path, edit)
             case Replace():
-                self.drafts[path] = with_block(path, self._found(path, needed=any(edit.old)), edit.old, edit.new)
+                self.buffers[path] = with_block(path, self._found(path, needed=any(edit.old)), edit.old, edit.new)
             case Update():
-                draft = self._found(path, needed=not edit.hunks or any(hunk.old for hunk in edit.hunks))
-                self.drafts[path] = with_hunks(path, draft, edit.hunks, reply)
+                buffer = self._found(path, needed=not edit.hunks or any(hunk.old for hunk in edit.hunks))
+                self.buffers[path] = with_hunks(path, buffer, edit.hunks, reply)
             case SetMode():
-                self.drafts[path] = replace(self._found(path), executable=edit.executable)
+                self.buffers[path] = replace(self._found(path), executable=edit.executable)
             case Delete():
                 self._seen(path, "deleted")
-                self.drafts[path] = None
+                self.buffers[path] = None
             case Move():
                 self._move(path, self._files.resolve(edit.to))
         self._edited.add(path)
 
-    def _found(self, path: str, *, needed: bool = True) -> Draft:
-        draft = self.current(path)
-        if draft is None and needed:
+    def _found(self, path: str, *, needed: bool = True) -> Buffer:
+        buffer = self.current(path)
+        if buffer is None and needed:
             raise EditError(f"there is no file {path}. Give the path from the project's root")
-        return draft or Draft()
+        return buffer or Buffer()
 
-    def _seen(self, path: str, verb: str) -> Draft:
-        draft = self._found(path)
-        if draft.origin is not None and not self._files.was_shown(draft.origin):
+    def _seen(self, path: str, verb: str) -> Buffer:
+        buffer = self._found(path)
+        if buffer.origin is not None and not self._files.was_shown(buffer.origin):
             raise EditError(
                 f"{path} cannot be {verb}, because it exists and was not shown in full as it is now. "
                 "Change only lines that were shown, in SEARCH/REPLACE blocks"
             )
-        return draft
+        return buffer
 
     def _move(self, path: str, to: str) -> None:
-        draft = self._seen(path, "moved")
+        buffer = self._seen(path, "moved")
         if self.current(to) is not None:
             raise EditError(f"{path} cannot be moved to {to}, which exists")
-        self.drafts |= {path: None, to: draft}
+        self.buffers |= {path: None, to: buffer}
 
-    def _written(self, path: str, edit: Write) -> Draft:
-        draft = self._seen(path, "replaced") if self.current(path) else Draft()
-        old, new = draft.texts, edit.lines
+    def _refuse_retyping(self, path: str) -> None:
+        """Retyping drops text, and tests do not notice a lost comment."""
+        if self._earlier is None:
+            return
+        before = self._earlier.get(path) or self._files.buffer(path)
+        if before and before.lines:
+            raise EditError(f"{path} was retyped. Give only the lines that change, in SEARCH/REPLACE blocks")
+
+    def _written(self, path: str, edit: Write) -> Buffer:
+        buffer = self._seen(path, "replaced") if self.current(path) else Buffer()
+        old, new = buffer.texts, edit.lines
         if "\n".join(old).rstrip() == "\n".join(new).rstrip() and edit.final_newline is None and old:
-            return draft
+            return buffer
+        self._refuse_retyping(path)
         if any(map(SEARCH.fullmatch, set(new) - set(old))):
             raise EditError(f"the block for {path} mixes a whole file with SEARCH/REPLACE. Give one or the other")
         # A second version is a correction only if it cannot be a part, or a continuation, of the first.
@@ -145,6 +159,6 @@ class _Applier:
         refuse_elision(path, old, new)
         refuse_fragment(path, old, new, edit.label)
         # A code block always ends its last line, whether or not the file did.
-        ended = draft.final_newline or old[-1:] != new[-1:]
+        ended = buffer.final_newline or old[-1:] != new[-1:]
         final_newline = ended if edit.final_newline is None else edit.final_newline
-        return replace(draft.spliced(0, len(old), new), final_newline=final_newline)
+        return replace(buffer.spliced(0, len(old), new), final_newline=final_newline)

@@ -4,43 +4,43 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from openprism.core.changes import EditError
-from openprism.verify.edits.draft import Draft
+from openprism.verify.edits.buffer import Buffer
 from openprism.verify.edits.omissions import refuse_elision
 from openprism.verify.edits.operations import Hunk, quoted
 
 Lines = tuple[str, ...]
 
 
-def with_block(path: str, draft: Draft, old: Lines, new: Lines) -> Draft:
+def with_block(path: str, buffer: Buffer, old: Lines, new: Lines) -> Buffer:
     """After a SEARCH/REPLACE block."""
     refuse_elision(path, old, new)
-    lines = draft.texts
+    lines = buffer.texts
     if not any(map(str.strip, old)) and not any(map(str.strip, lines)):
-        return draft.spliced(0, len(lines), new)
+        return buffer.spliced(0, len(lines), new)
     if not old:
         raise EditError(f"an empty SEARCH makes a new file, but {path} exists. Put the lines to change in SEARCH")
     places = [(at, new) for at in _matches(lines, old)] or _shifted_places(lines, old, new)
     if places and old == new:
-        return draft
+        return buffer
     start = _only(path, [at for at, _ in places])
-    return draft.spliced(start, len(old), places[0][1])
+    return buffer.spliced(start, len(old), places[0][1])
 
 
-def with_hunks(path: str, draft: Draft, hunks: Sequence[Hunk], reply: list[str]) -> Draft:
-    numbered = _numbers_hold(draft.texts, hunks)
+def with_hunks(path: str, buffer: Buffer, hunks: Sequence[Hunk], reply: list[str]) -> Buffer:
+    numbered = _numbers_hold(buffer.texts, hunks)
     cursor = growth = 0
     for hunk in hunks:
         try:
             refuse_elision(path, hunk.old, hunk.new)
-            start = hunk.start + growth if numbered and hunk.start is not None else _place(path, draft, hunk, cursor)
+            start = hunk.start + growth if numbered and hunk.start is not None else _place(path, buffer, hunk, cursor)
         except EditError as error:
             raise EditError(error.reason, quoted(reply, hunk.span)) from None
-        draft = draft.spliced(start, len(hunk.old), hunk.new)
+        buffer = buffer.spliced(start, len(hunk.old), hunk.new)
         if hunk.final_newline is not None:
-            draft = replace(draft, final_newline=hunk.final_newline)
+            buffer = replace(buffer, final_newline=hunk.final_newline)
         cursor = start + len(hunk.new)
         growth += len(hunk.new) - len(hunk.old)
-    return draft
+    return buffer
 
 
 def _numbers_hold(lines: Lines, hunks: Sequence[Hunk]) -> bool:
@@ -55,8 +55,8 @@ def _numbers_hold(lines: Lines, hunks: Sequence[Hunk]) -> bool:
     return any(hunk.old for hunk in hunks)
 
 
-def _place(path: str, draft: Draft, hunk: Hunk, cursor: int) -> int:
-    lines = draft.texts
+def _place(path: str, buffer: Buffer, hunk: Hunk, cursor: int) -> int:
+    lines = buffer.texts
     if not hunk.old:
         if lines and hunk.new and not hunk.at_end:
             raise EditError(f"a hunk has no lines of {path} to place it by. Add the lines around it")

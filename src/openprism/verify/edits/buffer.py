@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Draft:
+class Buffer:
     """`origin` is the project's file that it comes from. `executable` is None unless an edit has said."""
 
     lines: tuple[Line, ...] = ()
@@ -27,7 +27,7 @@ class Draft:
     def texts(self) -> tuple[str, ...]:
         return tuple(line.text for line in self.lines)
 
-    def spliced(self, start: int, count: int, new: Sequence[str]) -> "Draft":
+    def spliced(self, start: int, count: int, new: Sequence[str]) -> "Buffer":
         """With `new` in place of `count` lines. Those that it repeats stay the lines that they were."""
         old = self.lines[start : start + count]
         lines = list(old)

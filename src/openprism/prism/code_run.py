@@ -1,0 +1,165 @@
+"""What a code run has besides its question: a project, a workspace in it, and perhaps a command to check with."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from openprism.base.options import option
+from openprism.base.redaction import Redactor
+from openprism.base.secret_files import is_secret
+from openprism.config.config import Config
+from openprism.core.messages import Material
+from openprism.core.request import Request
+from openprism.engine.plan import Plan
+from openprism.evidence.files.patterns import Exclusions
+from openprism.history.runs import Turn
+from openprism.prism.conversation import Conversation
+from openprism.prism.threads import Thread
+
+if TYPE_CHECKING:
+    from openprism.verify.verifier import SandboxVerifier
+    from openprism.verify.workspace import ProjectWorkspace
+
+SEES_NO_FILES = "The panel sees none of your files."
+
+
+class CodeRun:
+    """Opened in steps while one request is planned. Until `added_to`, the request may prove not to be for code."""
+
+    def __init__(
+        self, config: Config, redactor: Redactor, request: Request, thread: Thread, folder: Path | None
+    ) -> None:
+        self._config = config
+        self._redactor = redactor
+        self._request = request
+        self._thread = thread
+        self._verifier: SandboxVerifier | None = None
+        self._root = _root_of(request, thread, folder)
+        self._named = bool(folder or request.verify)
+        self._target: str | None = None
+        if thread.rejudged:
+            self._named, self._target = thread.rejudged.inputs.project_named, thread.rejudged.inputs.target
+
+    @property
+    def project(self) -> Path | None:
+        """None where no file may be looked at, as for a remote caller."""
+        root, roots = self._root, self._request.roots
+        if root is None or self._verifier:
+            return root
+        if roots is not None and not any(root.is_relative_to(allowed.resolve()) for allowed in roots):
+            return None
+        return root if root.is_dir() and not is_secret(root / "any") else None
+
+    @property
+    def target_file(self) -> Path | None:
+        """The target, if it exists."""
+        if self._verifier and self._target in self._verifier.project.files:
+            return self._verifier.project.root / (self._target or "")
+        return None
+
+    async def open_verifier(self) -> None:
+        request = self._request
+        if not (self._root and request.verify and request.verify.strip()) or request.mode not in (None, "code"):
+            return
+        from openprism.verify.verifier import open_verifier
+
+        self._verifier = await open_verifier(self._config, self._root, request.verify, request.target)
+        self._target = self._verifier.target
+
+    def close(self) -> None:
+        """For a plan that was never finished."""
+        if self._verifier:
+            self._verifier.close()
+
+    async def added_to(self, plan: Plan, talk: Conversation) -> Plan:
+        from openprism.verify.edits.answer_text import edit_answer
+
+        plan = replace(plan, edit_text=edit_answer)
+        if not (root := self.project):
+            return plan
+        plan = replace(
+            plan, inputs=replace(plan.inputs, project=str(root), project_named=self._named, target=self._target)
+        )
+        workspace = await asyncio.to_thread(self._workspace, root, talk)
+        if await asyncio.to_thread(_has_moved_on, workspace, self._thread.rejudged):
+            note = "The project's files have changed since that run, so this answer has no patch."
+            return replace(plan, notes=(*plan.notes, note))
+        has_files = self._named or any(path.is_relative_to(root) for path in talk.paths)
+        plan = replace(plan, workspace=workspace, asks_for_edits=has_files and plan.strategy.takes_edits)
+        return replace(plan, verifier=self._verifier)
+
+    async def with_baseline(self, plan: Plan, talk: Conversation) -> Plan:
+        """Runs the command on the untouched project. Raises UsageError if no answer could make it pass."""
+        if self._verifier is None:
+            return plan
+        check = await self._verifier.baseline("\n".join(talk.typed))
+        check = replace(check, output=self._redactor.text(check.output))
+        plan = replace(plan, baseline=check, command=self._redactor.text(self._verifier.command))
+        if check.passed:
+            return plan
+        failure = Material(f"the end of the command's output before any change ({check.summary})", check.output)
+        return replace(plan, material=(*plan.material, failure))
+
+    def notes(self, plan: Plan, talk: Conversation) -> list[str]:
+        """For a panel that is asked about code that it cannot see."""
+        has_code = talk.attached or len(talk.typed) > 1 or "\n" in talk.question
+        if has_code or plan.tools or plan.access or plan.answers or self._target or self._request.remote:
+            return []
+        step = f"attach them with {option('files')}"
+        if not self._request.dir:
+            step += f", or name the project with {option('dir')}"
+        return [f"{SEES_NO_FILES} To have it change them, {step}."]
+
+    def _workspace(self, root: Path, talk: Conversation) -> "ProjectWorkspace":
+        from openprism.verify.project_paths import private_files
+        from openprism.verify.shown_text import ShownText
+        from openprism.verify.workspace import ProjectWorkspace
+
+        runs = [turn.run for turn in self._thread.turns]
+        whole_files = [item.text for item in talk.attached if isinstance(item, Material)]
+        # An earlier answer's diff shows all of a file that it creates.
+        whole_files += [file.content for run in runs for file in run.files if not (file.replaces or file.moved_from)]
+        exclusions = Exclusions(self._request.exclude, self._request.cwd or Path.cwd())
+
+        def is_open(path: Path) -> bool:
+            return self._named and not exclusions.match(path, path.relative_to(root).as_posix())
+
+        return ProjectWorkspace(
+            root,
+            self._config.real_env,
+            self._redactor,
+            ShownText(whole_files, talk.typed, [run.answer for run in runs], self._redactor),
+            attached=talk.paths,
+            target=self._target,
+            private=private_files(self._config),
+            is_open=is_open,
+            snapshot=self._verifier.snapshot if self._verifier else None,
+        )
+
+
+def _root_of(request: Request, thread: Thread, folder: Path | None) -> Path | None:
+    if request.remote:
+        return None
+    if thread.rejudged:
+        return _project_of(thread.rejudged)
+    if folder:
+        return folder
+    cwd = (request.cwd or Path.cwd()).resolve()
+    earlier = _project_of(thread.turns[-1]) if thread.turns else None
+    # A follow-up from a folder inside the thread's project is still about that project.
+    is_allowed = earlier and (request.roots is None or any(map(earlier.is_relative_to, request.roots)))
+    return earlier if earlier and is_allowed and cwd.is_relative_to(earlier) else cwd
+
+
+def _project_of(turn: Turn) -> Path | None:
+    return Path(turn.inputs.project) if turn.inputs.project else None
+
+
+def _has_moved_on(workspace: "ProjectWorkspace", turn: Turn | None) -> bool:
+    """Whether a file that a rejudged turn's answers change is no longer the one that they were written for."""
+    if turn is None:
+        return False
+    checks = [reply.check for reply in turn.run.panel if reply.check]
+    files = [*turn.run.files, *(file for check in checks for file in check.files)]
+    return not all(map(workspace.starts_from, files))
