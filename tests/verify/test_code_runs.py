@@ -1,6 +1,7 @@
 """Code runs by edits: retries, the judge's pick, patches without a command, folder tools and paths."""
 
 import asyncio
+import re
 import tempfile
 
 import pytest
@@ -64,6 +65,17 @@ def test_mcp_returns_the_patch_and_not_the_file(world):
         text, failed = host.call("code", task="Fix add", files=["calc.py"])
     assert (failed, len(text) < 2000) == (False, True)
     assert "+    return a + b" in text
+
+
+@pytest.mark.parametrize(("command", "outcome"), [(COMMAND, "+    return a + b"), ("pytset", "cannot run")])
+def test_mcp_gives_a_run_id_while_the_command_first_runs(world, command, outcome):
+    world.set(mcp_wait=0.2)
+    with Host(world) as host:
+        text, _ = host.call("code", task="Fix add", files=["calc.py"], verify=f"sleep 2; {command}")
+        assert "Running the command before any change" in text
+        assert not world.provider.requests
+        name = re.search(r'run_id="(\w+)"', text)[1]
+        wait_until(lambda: outcome in host.call("code", run_id=name)[0], 30)
 
 
 def test_the_judge_sees_the_same_change_once_however_it_was_written(world):

@@ -1,5 +1,6 @@
 """What a run gives back. These fields are the JSON contract."""
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -201,3 +202,7 @@ class Run:
 
         data: dict[str, Any] = to_jsonable_python(self, exclude={"echo"})
         return data
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)

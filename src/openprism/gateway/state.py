@@ -81,7 +81,7 @@ class Gateway:
 
         shared = SharedRun(plan, watched=watched)
         ARRIVED.set(time.monotonic())  # The run's task inherits it.
-        shared.task = snapshot.prism.start(plan, traced(shared.listen, plan, headers))
+        shared.task = snapshot.prism.start(snapshot.prism.run(plan, traced(shared.listen, plan, headers)))
         shared.task.add_done_callback(partial(self._run_ended, snapshot, request, plan, shared, key))
         if key:
             snapshot.joinable[key] = shared

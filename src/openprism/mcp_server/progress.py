@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from openprism.base.tasks import cancel_once
 from openprism.core import events
-from openprism.engine.plan import Plan
+from openprism.core.request import Request
+from openprism.core.results import Run, new_run_id
 from openprism.prism.live import LivePrism
 from openprism.report.summary import progress_line
 
@@ -44,13 +46,21 @@ class Progress:
 class WatchedRun:
     """A run that can outlast the call that started it, and the calls that are waiting for it."""
 
-    def __init__(self, prism: LivePrism, plan: Plan) -> None:
-        self.id = plan.id
+    def __init__(self, prism: LivePrism, request: Request) -> None:
+        self.id = new_run_id()
         self.watchers: set[Progress] = set()
-        self.status = "Starting"
-        self._names = [reply.model for reply in plan.answers] or [seat.ref for seat in plan.panel]
+        self.status = "Choosing the panel"
+        self._names: list[str] = []
         self._writing: set[int | None] = set()
-        self.task = prism.start(plan, self._listen)
+        self.task = prism.start(self._plan_and_run(prism, request))
+
+    async def _plan_and_run(self, prism: LivePrism, request: Request) -> Run:
+        """Planning runs the user's tests, which can take longer than a host waits."""
+        if request.verify:
+            self._tell("Running the command before any change")
+        plan = replace(await prism.plan(request), id=self.id)
+        self._names = [reply.model for reply in plan.answers] or [seat.ref for seat in plan.panel]
+        return await prism.run(plan, self._listen)
 
     def _listen(self, event: events.Event) -> None:
         if isinstance(event, events.SeatText):
@@ -62,9 +72,12 @@ class WatchedRun:
         else:
             line = progress_line(event, self._names)
         if line:
-            self.status = line
-            for watcher in self.watchers:
-                watcher.tell(line)
+            self._tell(line)
+
+    def _tell(self, line: str) -> None:
+        self.status = line
+        for watcher in self.watchers:
+            watcher.tell(line)
 
     async def wait(self, progress: Progress, seconds: float | None) -> None:
         """Wait for the end or for `seconds`. Cancelling the wait stops the run."""

@@ -13,7 +13,6 @@ from openprism.base.options import options_spelt
 from openprism.config.config import load_config, modified
 from openprism.core.request import Request
 from openprism.core.results import Run
-from openprism.engine.plan import Plan
 from openprism.errors import OpenPrismError, UsageError
 from openprism.mcp_server.progress import Progress, Report, WatchedRun
 from openprism.mcp_server.results import model_list, panelist_result, run_result
@@ -48,6 +47,8 @@ class ToolRunner:
         self._stamp: object = None
         self._running: dict[str, WatchedRun] = {}
         self._finished: deque[Run] = deque(maxlen=_KEPT_IN_MEMORY)
+        self._never_started: deque[WatchedRun] = deque(maxlen=_KEPT_IN_MEMORY)
+        """Their errors may have come after the call stopped waiting."""
 
     def _current(self) -> LivePrism:
         """The settings are read at the first call and after each edit, so that a fix needs no restart."""
@@ -81,13 +82,14 @@ class ToolRunner:
         prefix = (arguments.run_id or "").strip().lower()
         collecting = bool(prefix) and not arguments.rejudge
         if collecting:
-            watched = next((one for one in self._running.values() if one.id.startswith(prefix)), None)
+            known = (*self._running.values(), *self._never_started)
+            watched = next((one for one in known if one.id.startswith(prefix)), None)
+        elif arguments.dry_run:
+            plan = await prism.plan(_request(arguments, project, prism), priced=True)
+            notes = [f"Note: {note}" for note in plan.notes]
+            return ToolReply("\n".join([*plan_lines(plan), *notes]))
         else:
-            plan = await prism.plan(_request(arguments, project, prism), priced=bool(arguments.dry_run))
-            if arguments.dry_run:
-                notes = [f"Note: {note}" for note in plan.notes]
-                return ToolReply("\n".join([*plan_lines(plan), *notes]))
-            watched = self._start(prism, plan)
+            watched = self._start(prism, _request(arguments, project, prism))
         if watched:
             await watched.wait(progress, _seconds_left(prism, started))
             if not watched.task.done():
@@ -102,13 +104,18 @@ class ToolRunner:
             return ToolReply(panelist_result(run, arguments.panelist, page))
         return ToolReply(run_result(run, page, prism.config.warnings), is_error=not run.answer)
 
-    def _start(self, prism: LivePrism, plan: Plan) -> WatchedRun:
+    def _start(self, prism: LivePrism, request: Request) -> WatchedRun:
         def ended(task: "asyncio.Task[Run]") -> None:
-            del self._running[plan.id]
-            if not task.cancelled() and not task.exception():
+            del self._running[watched.id]
+            if task.cancelled():
+                return
+            if task.exception():
+                self._never_started.append(watched)
+            else:
                 self._finished.append(task.result())
 
-        watched = self._running[plan.id] = WatchedRun(prism, plan)
+        watched = WatchedRun(prism, request)
+        self._running[watched.id] = watched
         watched.task.add_done_callback(ended)
         return watched
 

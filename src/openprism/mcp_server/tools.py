@@ -51,7 +51,7 @@ class RunArguments(_Arguments):
     """What every tool that starts or collects a run takes."""
 
     judge: str | None = Field(default=None, description="provider/model. Usually leave out.")
-    files: list[str] | None = Field(default=None, description="Project files, folders, globs or FILE:FROM-TO.")
+    files: list[str] | None = Field(default=None, description="Files, folders, globs or FILE:FROM-TO.")
     exclude: list[str] | None = Field(default=None, description="Globs to leave out.")
     effort: Effort | None = Field(default=None, description="Reasoning depth.")
     max_cost: float | None = Field(default=None, description="Ceiling in USD.")

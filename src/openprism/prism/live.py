@@ -1,16 +1,14 @@
 """What the servers share: runs in tasks of their own, and a configuration that can be replaced while they run."""
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Coroutine, Iterator
 from contextlib import contextmanager
 
 from openprism.base.options import Spelling
 from openprism.base.tasks import cancel_once
 from openprism.config.config import Config
 from openprism.config.settings import PREFIX, Settings
-from openprism.core.events import Listener
 from openprism.core.results import Run
-from openprism.engine.plan import Plan
 from openprism.prism import Prism
 
 
@@ -49,9 +47,9 @@ class LivePrism(Prism):
             self._requests -= 1
             self._released.set()
 
-    def start(self, plan: Plan, listener: Listener) -> "asyncio.Task[Run]":
-        """Run the plan in a task of its own, which may outlast the request that started it."""
-        task = asyncio.create_task(self.run(plan, listener))
+    def start(self, run: Coroutine[None, None, Run]) -> "asyncio.Task[Run]":
+        """Give the run a task of its own, which may outlast the request that started it."""
+        task = asyncio.create_task(run)
         self._runs.add(task)
         task.add_done_callback(self._run_ended)
         return task

@@ -1,7 +1,6 @@
 """From a `Request` to a `Plan`. Whatever can be checked before the first paid call is checked here."""
 
 import asyncio
-import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from openprism.config.config import Config
 from openprism.core.backend import Seat
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.request import Request
-from openprism.core.results import Attached
+from openprism.core.results import Attached, new_run_id
 from openprism.core.thread import ThreadSettings, TurnInputs
 from openprism.core.tokens import likely_tokens, text_tokens
 from openprism.engine.plan import Plan, Strategy
@@ -177,7 +176,7 @@ class Planner:
             notes.insert(0, f'auto chose the skill "{preset.name}".')
         rejudged = thread.rejudged.run if thread.rejudged else None
         return Plan(
-            id=secrets.token_hex(6),
+            id=new_run_id(),
             mode=request.mode,
             strategy=strategy,
             task=TASKS[request.mode],
