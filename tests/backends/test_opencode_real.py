@@ -174,6 +174,9 @@ def test_panelists_read_inside_the_folder_and_no_secret(world, major, tmp_path):
         code = {"mode": "code", "judged": True, "judge": "mock/kimi-k3", "dir": world.project}
         _, _, run = await ask(read, "```python path=src/app.py\nprint('new')\n```", **code)
         assert "+print('new')" in run.patch
+        glance = Say(calls=[("read", {path: "src/app.py", "limit": 1})])
+        _, _, run = await ask(glance, "```python path=src/app.py\nprint('new')\n```", **code)
+        assert not run.patch
 
         ours = [world.provider.origin, f"http://2130706433:{world.provider.port}"]
         fetches = [("webfetch", {"url": f"{origin}/page", "format": "text"}) for origin in ours]

@@ -11,6 +11,8 @@ from openprism.core.changes import EditError
 from openprism.verify.destination import new_mode
 from openprism.verify.project import Project, listing
 
+_NEEDS_DEVELOPER_MODE = 1314
+"""Windows' error for a symbolic link, which a junction does not meet."""
 _NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 _PACKAGES = ".read-only/node_modules"
 """Where the real node_modules is mounted, inside the copy's. The last part lets its packages find each other."""
@@ -42,7 +44,18 @@ def _change(copy: Path, relative: str, content: bytes | None) -> None:
 
 def link(path: Path, target: str | Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(target)
+    try:
+        path.symlink_to(target)
+    except OSError as error:
+        if sys.platform != "win32" or error.winerror != _NEEDS_DEVELOPER_MODE:
+            raise
+        import _winapi
+
+        real = Path(os.path.normpath(path.parent / target))
+        if real.is_dir():
+            _winapi.CreateJunction(str(real), str(path))
+        elif real.is_file():
+            shutil.copy2(real, path)
 
 
 def mount_point(shared: str) -> str:
@@ -64,11 +77,11 @@ def _link_packages(real: Path, folder: Path, seen_at: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for entry in listing(real):
         if entry.is_symlink():
-            (folder / entry.name).symlink_to(Path(entry.path).readlink())
+            link(folder / entry.name, Path(entry.path).readlink())
         elif entry.is_dir() and (entry.name == ".bin" or entry.name.startswith("@")):
             _link_packages(real / entry.name, folder / entry.name, seen_at / entry.name)
         elif entry.name not in _NODE_CACHES:
-            (folder / entry.name).symlink_to(seen_at / entry.name)
+            link(folder / entry.name, seen_at / entry.name)
 
 
 def remove(folder: Path) -> None:

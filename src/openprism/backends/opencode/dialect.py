@@ -151,6 +151,8 @@ def tool_use(name: str, given: Any, *, failed: bool) -> ToolUse:
     detail = next((str(value) for key in _DETAILS if (value := dig(given, key))), "")
     if failed:
         return ToolUse(name, f"{detail} (failed)".strip())
+    if name == "read" and (dig(given, "limit") or (count(dig(given, "offset")) or 0) > 1):
+        return ToolUse(name, detail, f"{detail} (in part)")  # Only a file that was read whole may be replaced.
     if name in ("webfetch", "read"):
         return ToolUse(name, detail, detail)
     return ToolUse(name, detail, None)
