@@ -120,7 +120,8 @@ def test_the_dry_run_follows_a_new_strategys_calls(world, third_try):
 
 
 def test_the_cost_ceiling_follows_a_new_strategys_calls(world, third_try):
-    ceiling = estimate(planned(world, panel="usual")).low_usd
+    world.set(max_tokens=4000)
+    ceiling = 1.1 * estimate(planned(world, panel="usual")).high_usd
     with pytest.raises(UsageError, match="is too low"):
         world.run(panel="third-try", max_cost=ceiling)
     assert world.provider.requests == []

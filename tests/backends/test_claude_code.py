@@ -203,8 +203,9 @@ def test_the_real_one_sees_images_keeps_a_ceiling_and_stops_on_ctrl_c(world):
         return Say("On and on", finish="length", usage=usage)
 
     world.provider.script("*", long_winded)
-    run = world.run(panel="claude-code/sonnet", files=["pixel.png"], max_cost=0.15)
-    assert (len(to_claude(world)), 0.05 < run.cost_usd <= 0.15) == (2, True)
+    world.set(max_tokens=2000)
+    run = world.run(panel="claude-code/sonnet", files=["pixel.png"], max_cost=0.25)
+    assert (len(to_claude(world)), 0.03 < run.cost_usd <= 0.25) == (2, True)
     assert all("image/png" in json.dumps(seen.body) for seen in to_claude(world))
 
     world.provider.requests.clear()

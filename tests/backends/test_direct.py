@@ -49,7 +49,7 @@ def test_one_exported_key_is_enough(world, row):
     body = json.loads(request.content)
     assert request.headers["authorization"] == f"Bearer {KEY}"
     assert request.headers["user-agent"].startswith("openprism/")
-    assert body["max_completion_tokens" if row.name == "openai" else "max_tokens"] == 64000
+    assert body["max_completion_tokens" if row.name in ("openai", "alibaba") else "max_tokens"] == 64000
     assert ("stream_options" in body) == (row.name != "mistral")
     assert not {"temperature", "top_p", "tools", "tool_choice", "n"} & body.keys()
 
@@ -266,7 +266,7 @@ def test_a_run_never_fails_or_stalls_for_want_of_the_catalogue(world, trouble):
 
     world.provider.routes["/api.json"] = {"hangs": hang, "fails": Fail(500)}.get(trouble, {"a": [1]})
     if trouble == "cache is damaged":
-        world.write({"cache/catalogue-2.json": '{"hub": 3}'}, world.home)
+        world.write({"cache/catalogue-3.json": '{"hub": 3}'}, world.home)
     if trouble == "hangs":  # Only the first choice of a panel waits for it.
         world.write({"cache/catalogue-failed.json": "true"}, world.home)
     world.set(catalogue=f"{world.provider.origin}/api.json", panel=None)

@@ -117,8 +117,10 @@ def test_failures_are_typed_and_never_multiplied(world, major):
         with pytest.raises(UsageError, match="no price is known for mock/qwen3-max"):
             await ask(panel="mock/qwen3-max", max_cost=1)
         world.provider.script("gpt-6", long_winded)
-        *_, run = await ask(long_winded, judged=True, max_cost=0.01)
-        assert (len(world.provider.requests), 0.005 < run.cost_usd <= 0.01) == (2, True)
+        with pytest.raises(UsageError, match="too low"):
+            await ask(judged=True, max_cost=0.01)
+        *_, run = await ask(long_winded, judged=True, max_cost=0.2)
+        assert (len(world.provider.requests), 0.01 < run.cost_usd <= 0.2) == (2, True)
 
         await ask(panel="anth/claude-thinker", params=Params(max_tokens=4000))
         assert cap(world.provider.requests[0]) == 4000
@@ -329,7 +331,7 @@ def test_free_models_are_never_seated_unasked(world, major):
     (world.home / "providers.json").unlink()
 
     async def scenario(ask):
-        with pytest.raises(UsageError, match="backend opencode panel opencode/"):
+        with pytest.raises(UsageError, match="backend=opencode panel=opencode/"):
             await ask(panel=None)
         if major == 1:  # It reads its settings only as it starts.
             set_up(world, major)

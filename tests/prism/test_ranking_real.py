@@ -17,3 +17,5 @@ def test_no_speed_tier_sits_and_efforts_are_known(world, major):
     assert [seat.ref for seat in planned.panel] == ["openai/gpt-6-astra", "openai/gpt-6.1-sol"]
     assert planned.judge.model.reasoning
     assert {"low", "high"} <= set(planned.judge.model.efforts)
+    [tier] = planned.panel[0].model.long_prompts
+    assert (tier.above, tier.rates.input) == (272_000, 2 * planned.panel[0].model.input_price)

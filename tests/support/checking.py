@@ -1,6 +1,7 @@
 """Answers that hold files, and checks of them."""
 
 import asyncio
+from contextlib import closing
 
 from openprism import load_config
 from openprism.base.redaction import Redactor
@@ -27,7 +28,8 @@ def checks(world, command, *answers, target=None):
         space = ProjectWorkspace(
             world.project, world.env, Redactor([]), _Everything(), target=verifier.target, snapshot=verifier.snapshot
         )
-        return await asyncio.gather(*(check(verifier, space, one) for one in answers))
+        with closing(verifier):
+            return await asyncio.gather(*(check(verifier, space, one) for one in answers))
 
     async def check(verifier, space, one):
         try:

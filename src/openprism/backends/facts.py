@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from openprism.core.prices import LongPrompt, Rates
+
 Facts = dict[str, Any]
 _NOT_CHAT = ("embedding", "image", "audio", "rerank", "moderation")
 _RETIRING_SECONDS = 90 * 86400
@@ -76,6 +78,7 @@ def from_listing(row: dict[str, Any]) -> Facts:
         input_price=_price(row, per_token="pricing.prompt", per_million="pricing.input"),
         output_price=_price(row, per_token="pricing.completion", per_million="pricing.output"),
         cached_price=number(dig(row, "pricing.input_cache_read"), 1e6),
+        cache_write_price=number(dig(row, "pricing.input_cache_write"), 1e6),
         context=count(_first(row, *_CONTEXT)) or None,
         max_output=count(_first(row, *_MAX_OUTPUT)) or None,
         images=_takes_images(row),
@@ -162,12 +165,31 @@ def _is_retired(row: dict[str, Any]) -> bool:
     return row.get("active") is False or row.get("lifecycle", "active") != "active"
 
 
+def price_tiers(rows: Any) -> list[tuple[int, Rates]]:
+    """From the catalogue's tiers, or from opencode's copy of them."""
+    tiers = []
+    for row in _typed(rows, list) or ():
+        above, read, written = count(dig(row, "tier.size")), number(dig(row, "input")), number(dig(row, "output"))
+        if above and read is not None and written is not None:
+            cached, stored = (number(_first(row, f"cache_{use}", f"cache.{use}")) or None for use in ("read", "write"))
+            tiers.append((above, Rates(read, written, cached, stored, number(row.get("reasoning")))))
+    return sorted(tiers, key=lambda tier: tier[0])
+
+
+def long_prompts(tiers: Any) -> tuple[LongPrompt, ...]:
+    """From tiers that may have been through JSON."""
+    return tuple(LongPrompt(above, Rates(*rates)) for above, rates in tiers)
+
+
 def from_catalogue(row: dict[str, Any]) -> Facts:
     return _known(
         chat=row.get("type", "chat") == "chat" and _text_only(dig(row, "modalities.output")),
         input_price=number(dig(row, "cost.input")),
         output_price=number(dig(row, "cost.output")),
         cached_price=number(dig(row, "cost.cache_read")),
+        cache_write_price=number(dig(row, "cost.cache_write")),
+        reasoning_price=number(dig(row, "cost.reasoning")),
+        long_prompts=price_tiers(dig(row, "cost.tiers")) or None,
         context=count(dig(row, "limit.context")) or None,
         max_output=count(dig(row, "limit.output")) or None,
         images=_has(dig(row, "modalities.input"), "image"),

@@ -1,10 +1,19 @@
 """`openprism models`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from openprism.cli.output import say, show, show_json, table
+
+if TYPE_CHECKING:
+    from openprism.core.backend import Model
+
+
+def _described(model: "Model") -> dict[str, object]:
+    fields = {name: getattr(model, name) for name in model.__slots__}
+    tiers = [{"above": above, **rates._asdict()} for above, rates in model.long_prompts]
+    return {"ref": model.ref, **fields, "long_prompts": tiers}
 
 
 def models(
@@ -21,9 +30,7 @@ def models(
     for trouble in found.troubles:
         say(f"Warning: {trouble}")
     if as_json:
-        show_json(
-            [{"ref": model.ref, **{name: getattr(model, name) for name in model.__slots__}} for model in found.models]
-        )
+        show_json([_described(model) for model in found.models])
         return
     if not search:
         show("Presets\n" + table([(f"  {name}", seats) for name, seats in found.presets.items()]) + "\n")

@@ -30,6 +30,12 @@ class ProviderProfile:
     """Endings of other host names that have this profile."""
     wire: Literal["chat", "anthropic"] = "chat"
     cap: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    reasoning_caps: tuple[str, ...] = ("max_tokens", "max_completion_tokens")
+    """The names of the cap under which it bounds reasoning too."""
+    peak_days: tuple[int, ...] = ()
+    """The days, from Monday as 0, on which it has peak hours. The price library has the hours, but not the days."""
+    thinks_when_asked: bool = False
+    """Some of its models reason only if they are asked to."""
     ask_for_usage: bool = True
     thinking: Thinking = "reasoning_effort"
     efforts: tuple[str, ...] = _USUAL_EFFORTS
@@ -44,6 +50,10 @@ class ProviderProfile:
     """Error codes that mean waiting will not help."""
     busy_codes: frozenset[str] = frozenset()
     """Error codes that are worth a retry, whatever they sound like."""
+
+    def caps_reasoning(self, family: str, cap: str) -> bool:
+        """Whether a cap of this name bounds such a model's reasoning. Those who resell xAI's models pass it on."""
+        return cap in self.reasoning_caps and family != "xai"
 
     @property
     def url_variable(self) -> str:
@@ -62,7 +72,10 @@ TABLE = (
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         ("ALIBABA_API_KEY", "DASHSCOPE_API_KEY"),
         hosts=("aliyuncs.com",),
+        cap="max_completion_tokens",
+        reasoning_caps=("max_completion_tokens",),
         thinking="enable_thinking",
+        thinks_when_asked=True,
         busy_codes=_codes("insufficient_quota"),
     ),
     ProviderProfile(
@@ -70,6 +83,7 @@ TABLE = (
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
         thinking="reasoning",
+        thinks_when_asked=True,
         efforts=_WITH_XHIGH,
         key_check="/key",
     ),
@@ -77,6 +91,7 @@ TABLE = (
         "openai",
         "https://api.openai.com/v1",
         ("OPENAI_API_KEY",),
+        thinks_when_asked=True,
         cap="max_completion_tokens",
         efforts=_WITH_XHIGH,
         responses=True,
@@ -86,6 +101,7 @@ TABLE = (
         "https://api.anthropic.com/v1",
         ("ANTHROPIC_API_KEY",),
         wire="anthropic",
+        thinks_when_asked=True,
         efforts=(*_USUAL_EFFORTS, "max"),
     ),
     ProviderProfile(
@@ -95,10 +111,18 @@ TABLE = (
         catalogue="google",
     ),
     ProviderProfile(
-        "deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), thinking="thinking", efforts=_NO_MEDIUM
+        "deepseek",
+        "https://api.deepseek.com",
+        ("DEEPSEEK_API_KEY",),
+        thinking="thinking",
+        thinks_when_asked=True,
+        efforts=_NO_MEDIUM,
+        peak_days=(0, 1, 2, 3, 4),
     ),
-    ProviderProfile("xai", "https://api.x.ai/v1", ("XAI_API_KEY",)),
-    ProviderProfile("mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False),
+    ProviderProfile("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), reasoning_caps=()),
+    ProviderProfile(
+        "mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ask_for_usage=False, thinks_when_asked=True
+    ),
     ProviderProfile("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
     ProviderProfile(
         "moonshot",
@@ -133,6 +157,7 @@ TABLE = (
         catalogue="togetherai",
         hosts=("together.xyz",),
         thinking="reasoning_enabled",
+        thinks_when_asked=True,
     ),
     ProviderProfile("cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
     ProviderProfile(
@@ -140,6 +165,7 @@ TABLE = (
         hosts=("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
         cap="max_completion_tokens",
         efforts=_WITH_XHIGH,
+        thinks_when_asked=True,
         deployments=True,
         responses=True,
     ),

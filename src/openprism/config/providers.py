@@ -56,6 +56,9 @@ class Provider:
         url = urlsplit(self.base_url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
+    def declares_price(self, model_id: str) -> bool:
+        return not {"input_price", "output_price"}.isdisjoint(self.facts.get(model_id, {}))
+
     def url(self, path: str) -> str:
         base, mark, query = self.base_url.partition("?")
         return f"{base}{path}{mark}{query}"

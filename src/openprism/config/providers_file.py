@@ -29,6 +29,8 @@ class _ModelEntry(TypedDict):
     family: NotRequired[str]
     input_price: NotRequired[_Price]
     output_price: NotRequired[_Price]
+    cached_price: NotRequired[_Price]
+    cache_write_price: NotRequired[_Price]
     context: NotRequired[_Count]
     max_output: NotRequired[_Count]
     images: NotRequired[bool]

@@ -1,14 +1,18 @@
 """The one seam between the engine and a model."""
 
+import math
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from openprism.core.finding import Finding
 from openprism.core.messages import Echo, Message, Params, ToolCall, ToolSpec
+from openprism.core.prices import LongPrompt, Peak, Rates
 from openprism.errors import OpenPrismError, UsageError
 
 Reason = Literal[
@@ -29,6 +33,13 @@ class Model:
     """USD per million tokens, as is `output_price`."""
     output_price: float | None = None
     cached_price: float | None = None
+    cache_write_price: float | None = None
+    reasoning_price: float | None = None
+    long_prompts: tuple[LongPrompt, ...] = ()
+    """Shortest first."""
+    peaks: tuple[Peak, ...] = ()
+    caps_reasoning: bool = True
+    """Its output cap bounds its reasoning too."""
     context: int | None = None
     max_output: int | None = None
     images: bool | None = None
@@ -54,11 +65,46 @@ class Model:
     def free(self) -> bool:
         return self.input_price == self.output_price == 0
 
-    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
-        if self.input_price is None or self.output_price is None:
+    @property
+    def priced(self) -> bool:
+        return self.input_price is not None and self.output_price is not None
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        """Now, with nothing cached."""
+        return self.bill(Usage(input_tokens, output_tokens))
+
+    def bill(self, usage: "Usage") -> float | None:
+        """What a call that has just ended costs at this model's prices."""
+        if not self.priced or usage.input_tokens is None or usage.output_tokens is None:
             return None
-        saved = 0 if self.cached_price is None else cached_tokens * (self.input_price - self.cached_price)
-        return (input_tokens * self.input_price - saved + output_tokens * self.output_price) / 1e6
+        now = datetime.fromtimestamp(time.time(), UTC)
+        rates = next((peak.rates for peak in self.peaks if peak.holds(now)), self._rates(usage.input_tokens))
+        fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        read = fresh * rates.input + usage.cached_tokens * rates.read + usage.cache_write_tokens * rates.write
+        thought = min(usage.reasoning_tokens, usage.output_tokens)
+        return (read + (usage.output_tokens - thought) * rates.output + thought * rates.thought) / 1e6
+
+    def most_cost(self, input_tokens: int, output_tokens: int) -> float:
+        """No call of this size is billed more. Infinite if there is no known price."""
+        if not self.priced:
+            return math.inf
+        rates = self.highest_rates(input_tokens)
+        return (input_tokens * rates.input + output_tokens * rates.output) / 1e6
+
+    def highest_rates(self, input_tokens: int) -> Rates:
+        """In peak hours, with all input written to the cache and all output spent on reasoning."""
+        possible = [self._rates(0), self._rates(input_tokens), *(peak.rates for peak in self.peaks)]
+        return Rates(max(one.write for one in possible), max(max(one.output, one.thought) for one in possible))
+
+    def _rates(self, input_tokens: int) -> Rates:
+        for tier in reversed(self.long_prompts):
+            if input_tokens > tier.above:
+                return tier.rates
+        assert self.input_price is not None
+        assert self.output_price is not None
+        return Rates(
+            self.input_price, self.output_price, self.cached_price, self.cache_write_price, self.reasoning_price
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +147,8 @@ class Call:
     """`none`, `required`, or the name of one tool."""
     access: Access = field(default_factory=Access)
     attempt: int = 1
+    under_ceiling: bool = False
+    """It must not be sent in a form that could be billed for more than `max_tokens`."""
     via: str | None = None
     """The gateways that this request has passed through, so that one can notice a loop."""
     silence: SilenceClock = field(default_factory=SilenceClock, compare=False, repr=False)
@@ -149,6 +197,8 @@ class Usage(NamedTuple):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     """Like `cached_tokens`, a part of `input_tokens`."""
+    reasoning_tokens: int = 0
+    """A part of `output_tokens`."""
 
 
 class End(NamedTuple):
@@ -298,6 +348,10 @@ class Backend(ABC):
         """After this, `find` gives these models' windows, and with `priced` their prices, as far as it can."""
         return
 
+    async def priced(self, models: Sequence[Model]) -> Sequence[Model]:
+        """The same models, with any prices that are too slow to look up for `find`."""
+        return models
+
     def runs_locally(self, model: Model) -> bool:
         """What the model is sent stays on the user's own machines."""
         return not is_ollama_cloud(model.id) and self.is_local_provider(model.provider)
@@ -345,3 +399,7 @@ class Seat:
     params: Params = field(default_factory=Params)
     reserves: Reserves | None = field(default=None, repr=False, compare=False)
     """None for a model that the user named, which is never replaced."""
+
+    async def priced(self) -> "Seat":
+        """With all that its backend can learn of its prices."""
+        return replace(self, model=(await self.backend.priced([self.model]))[0])

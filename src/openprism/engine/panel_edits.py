@@ -11,7 +11,6 @@ from openprism.core.changes import Change, EditError
 from openprism.core.events import SeatChecked, SeatRetrying
 from openprism.core.messages import Message
 from openprism.core.results import Check, Reply
-from openprism.engine.budget import Budget
 from openprism.engine.plan import Plan
 from openprism.engine.prompts import fence, new_marker, prompt
 from openprism.engine.seat_call.call import SeatCall
@@ -72,7 +71,7 @@ def _may_retry(state: RunState, index: int, reply: Reply) -> bool:
 async def _ask_again(state: RunState, index: int, first: Reply, error: EditError) -> Reply:
     plan = state.plan
     seat = plan.panel[index]
-    call = SeatCall(state, seat, index, round=2, budget=_budget(state, index), tools=plan.tools, access=plan.access)
+    call = SeatCall(state, seat, index, round=2, budget=state.panel_budget(index), tools=plan.tools, access=plan.access)
     asked = plan.strategy.prompt_for(plan, seat, state.conversation, tools=bool(call.offered))
     block = fence("the edit that failed", error.block, new_marker()) if error.block else ""
     retry = Template(prompt("retry_edits")).substitute(reason=error.reason, block=block)
@@ -108,15 +107,6 @@ async def _unless_hurried(state: RunState, call: SeatCall, turns: Sequence[Messa
     except TimeoutError:
         call.cut_because = "Stopped at your request, so that the judge could start."
         return call.cut()
-
-
-def _budget(state: RunState, index: int) -> Budget | None:
-    """The second try's own share, and whatever the first left."""
-    first, second = state.panel_budget(index), state.panel_budget(len(state.plan.panel) + index)
-    if first and second:
-        second.usd += first.usd
-        first.usd = 0
-    return second
 
 
 def _merged(first: Reply, second: Reply) -> Reply:

@@ -8,7 +8,8 @@ from openprism.core.events import SeatReplaced, SeatRetrying
 from openprism.core.presets import place_of_seat
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
-from openprism.engine.budget import Budget, output_cap
+from openprism.engine.caps import room_to_finish
+from openprism.engine.ceiling import Budget, why_unbounded
 from openprism.engine.plan import Plan
 from openprism.engine.state import RunState
 from openprism.engine.windows import overflow
@@ -84,6 +85,8 @@ class Reseating:
             return None
         try:
             models = await reserves.models(self._neighbours())
+            if budget:
+                models = await self._first.backend.priced(models)
         except OpenPrismError:
             return None
         # Another seat may have moved during that wait.
@@ -109,10 +112,8 @@ class Reseating:
         return {provider for (provider, reason), count in counts.items() if count >= _MOST_REFUSALS[reason]}
 
     def _is_affordable(self, seat: Seat, budget: Budget | None) -> bool:
-        """The seat's share of the ceiling must buy it as long an answer as was planned."""
+        """The seat's share of the ceiling must leave it room to finish."""
         if budget is None:
             return True
-        state = self._state
-        size, cap = most_tokens(state.conversation), state.cap or output_cap(state.plan, seat)
-        cost = seat.model.cost(size, cap)
-        return cost is not None and cost <= max(budget.usd, self._first.model.cost(size, cap) or 0)
+        cost = seat.model.most_cost(most_tokens(self._state.conversation), room_to_finish(self._state.plan, seat))
+        return not why_unbounded(seat) and cost <= budget.usd

@@ -9,7 +9,8 @@ from openprism.core.families import distinct
 from openprism.core.messages import Material
 from openprism.core.request import Source
 from openprism.core.results import Run
-from openprism.engine.budget import output_cap, share_out
+from openprism.engine.caps import output_cap
+from openprism.engine.ceiling import Shares
 from openprism.engine.panel import STRICT_ADVICE
 from openprism.engine.plan import Plan
 from openprism.engine.prompts import with_material
@@ -50,15 +51,23 @@ async def _prepare(state: RunState) -> Run | None:
             _keep_ceiling(state)
         except UsageError as error:
             return state.run(status="failed", error=str(error))
-    usual_caps = [output_cap(plan, seat) for seat in plan.panel if seat.model.output_price]
-    if state.cap and state.cap < max(usual_caps, default=0):
-        state.note(f"To stay under the cost ceiling, each panelist may write {state.cap:,} tokens at most.")
+    _note_lowered_caps(state)
     return None
+
+
+def _note_lowered_caps(state: RunState) -> None:
+    if not state.shares:
+        return
+    shares, plan = state.shares, state.plan
+    lowered = {seat.ref: shares.cap(seat) for seat in plan.panel if shares.cap(seat) < output_cap(plan, seat)}
+    if lowered:
+        caps = ", ".join(f"{cap:,} tokens for {ref}" for ref, cap in lowered.items())
+        state.note(f"To stay under the cost ceiling, output is capped at {caps}.")
 
 
 def _keep_ceiling(state: RunState) -> None:
     if state.plan.max_cost is not None:
-        state.cap, state.budgets = share_out(state.plan, state.conversation)
+        state.shares = Shares(state.plan, state.conversation)
 
 
 def _strict_refusal(state: RunState) -> Run | None:

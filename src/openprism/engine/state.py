@@ -11,7 +11,7 @@ from openprism.core.events import Listener, Noted, SeatFinished
 from openprism.core.families import grade
 from openprism.core.messages import Message
 from openprism.core.results import Reply, Run
-from openprism.engine.budget import Budget
+from openprism.engine.ceiling import Budget, Shares
 from openprism.engine.plan import Plan
 from openprism.engine.prompts import new_marker, with_material
 
@@ -36,9 +36,8 @@ class RunState:
         self.samples_one_model = len({seat.model.ref for seat in plan.panel}) == 1
         self.notes = list(plan.notes)
         self.sources: list[str] = []
-        self.cap: int | None = None
-        """The output cap that the cost ceiling allows."""
-        self.budgets: list[Budget] = []
+        self.shares: Shares | None = None
+        """None if there is no cost ceiling."""
         self._created = datetime.now(UTC).isoformat(timespec="milliseconds")
 
     def note(self, text: str) -> None:
@@ -52,6 +51,8 @@ class RunState:
             self.judges.append(reply)
         else:
             self.panel[seat] = reply
+            if self.shares:
+                self.shares.finished(seat)
         self.emit(SeatFinished(seat, reply))
 
     def reseat(self, index: int | None, seat: Seat) -> None:
@@ -68,13 +69,10 @@ class RunState:
         return seconds if total is None else max(0.0, min(seconds, self.started + total - self.now()))
 
     def panel_budget(self, index: int) -> Budget | None:
-        return self.budgets[index] if self.budgets else None
+        return self.shares.panel[index] if self.shares else None
 
     def judge_budget(self) -> Budget | None:
-        """Once the panel has ended, the judge inherits all that is left."""
-        if self.budgets:
-            self.budgets = [Budget(sum(budget.usd for budget in self.budgets))]
-        return self.budgets[0] if self.budgets else None
+        return self.shares.rest() if self.shares else None
 
     def run(self, **outcome: Any) -> Run:
         """The run as it stands."""

@@ -11,7 +11,7 @@ from openprism.core.backend import Seat
 from openprism.core.changes import Change, EditError
 from openprism.core.events import Event, SeatChecked, SeatFinished
 from openprism.core.results import Check, Reply, Run
-from openprism.engine.budget import output_cap
+from openprism.engine.caps import output_cap
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
 from openprism.engine.panel_edits import change_in, checked

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from openprism.core.backend import Seat
-from openprism.engine.budget import REASONING_CAP, estimate
+from openprism.engine.budget import estimate
+from openprism.engine.caps import REASONING_CAP
 from openprism.engine.plan import Plan
 from openprism.evaluation.calls import Job, JournaledCalls, panel_alone
 from openprism.evaluation.grader import Grader
@@ -105,7 +106,7 @@ class Forecast:
                 unwritten += 1
             if unwritten:
                 least, most = self._cost(self._grader.plan(job, ""))
-                reading = self._grader.seat.model.cost(plan.max_tokens or REASONING_CAP, 0) or 0
+                reading = self._grader.seat.model.most_cost(plan.max_tokens or REASONING_CAP, 0)
                 yield _Purchase(unwritten, unwritten * least, unwritten * (most + reading))
 
     def _purchase(self, plan: Plan) -> _Purchase:

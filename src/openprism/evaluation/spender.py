@@ -8,7 +8,7 @@ from dataclasses import replace
 from openprism.core.events import Event, SeatFinished
 from openprism.core.results import Reply, Run
 from openprism.core.wording import failure_line
-from openprism.engine.budget import estimate
+from openprism.engine.ceiling import ample_cost
 from openprism.engine.plan import Plan
 from openprism.engine.reseating import without_reserves
 from openprism.errors import UsageError
@@ -55,7 +55,7 @@ class Spender:
         wanted = granted = 0.0
         ceiling = None
         if self._left is not None:
-            wanted = _worst_case(plan)
+            wanted = ample_cost(plan)
             ceiling = granted = await self._reserve(rank, wanted)
         underfunded = False
 
@@ -127,17 +127,3 @@ class Spender:
             self._streaks[reply.model] += 1
         if reply.reason in _PERMANENT or self._streaks[reply.model] >= _FAILURES_IN_A_ROW:
             self.stop(f"A model cannot be reached. {failure_line(reply)} Then run the same command to resume.")
-
-
-def _worst_case(plan: Plan) -> float:
-    """A ceiling for this plan that shortens no answer."""
-    unbounded = estimate(replace(plan, max_cost=None))
-    ceiling = (unbounded.high_usd or 0) * 1.05
-    for _ in range(20):
-        try:
-            if estimate(replace(plan, max_cost=ceiling)).output_cap >= unbounded.output_cap:
-                break
-        except UsageError:
-            pass  # Too low even for short answers.
-        ceiling *= 1.25
-    return ceiling

@@ -121,4 +121,5 @@ def by_backend(seats: Sequence[Seat]) -> dict[Backend, list[Model]]:
 async def informed(seats: Sequence[Seat], *, priced: bool) -> list[Seat]:
     """The seats again, with the windows, and if `priced` the prices, that take a short wait to learn."""
     await asyncio.gather(*(backend.learn(models, priced=priced) for backend, models in by_backend(seats).items()))
-    return [replace(seat, model=await seat.backend.find(seat.model.provider, seat.model.id)) for seat in seats]
+    seats = [replace(seat, model=await seat.backend.find(seat.model.provider, seat.model.id)) for seat in seats]
+    return [await seat.priced() if priced else seat for seat in seats]

@@ -19,6 +19,7 @@ from openprism.engine.tasks import TASKS
 from openprism.engine.windows import overflow
 from openprism.errors import OpenPrismError, UsageError
 from openprism.history.runs import History
+from openprism.prism.affordable_seats import with_affordable_seats
 from openprism.prism.backends import BackendChoice, Backends, informed
 from openprism.prism.code_run import CodeRun
 from openprism.prism.conversation import Conversation, new_turn, same_turn
@@ -87,14 +88,16 @@ class Planner:
         plan = replace(plan, inputs=_inputs(thread, preset, talk, seating, private=private))
         if request.mode == "code":
             plan = await code.added_to(plan, talk)
-        plan = replace(plan, notes=(*plan.notes, *strategy.check(plan)))
-        plan = await code.with_baseline(plan, talk)
-        plan = replace(plan, notes=(*plan.notes, *_check_seats(plan)))
         if not plan.answers:
             plan = await self.equipment.added_to(plan, request, preset, talk, folder)
+        plan = await code.with_baseline(plan, talk)
+        if plan.max_cost is not None:
+            seats = SeatResolver(self.config, self.backends, self.presets, seating.choice, request)
+            plan = await with_affordable_seats(plan, seats, preset)
+        notes = [*plan.notes, *strategy.check(plan), *_check_seats(plan)]
         if request.mode == "code":
-            plan = replace(plan, notes=(*plan.notes, *code.notes(plan, talk)))
-        return plan
+            notes += code.notes(plan, talk)
+        return replace(plan, notes=tuple(notes))
 
     async def seats(self, request: Request) -> SeatResolver:
         return SeatResolver(

@@ -13,6 +13,8 @@ from openprism.backends.direct.concurrency import Gate
 from openprism.backends.direct.exchange import Exchange
 from openprism.backends.direct.findings import model_finding, provider_finding
 from openprism.backends.direct.model_list import Listing
+from openprism.backends.direct.price_library import PriceLibrary
+from openprism.backends.facts import long_prompts
 from openprism.base.http import Http, is_loopback
 from openprism.base.options import option
 from openprism.base.process import find_program
@@ -31,6 +33,7 @@ from openprism.errors import ConfigError, UsageError
 _VENDORS = {"meta": "meta-llama", "mistral": "mistralai", "xai": "x-ai", "kimi": "moonshotai", "glm": "z-ai"}
 _A_CROWD = 8
 """More calls than one panel makes."""
+_FINER_PRICES = ("cached_price", "cache_write_price", "reasoning_price", "long_prompts")
 _ABILITIES = Abilities(function_calls=True, images=True)
 
 
@@ -54,6 +57,8 @@ class DirectBackend(Backend):
         redactor.add(self._providers[OLLAMA].secrets())
         self._catalogue = Catalogue(config.settings.catalogue, config.cache_folder, http)
         self._listings: dict[str, Listing] = {}
+        self._libraries: dict[str, PriceLibrary] = {}
+        self._lookups: dict[str, asyncio.Task[Sequence[Model]]] = {}
         self._built: dict[str, tuple[object, list[Model]]] = {}
         self._gates = {name: Gate(provider.max_concurrent) for name, provider in self._providers.items()}
         self._exchanges = {name: Exchange(provider, http) for name, provider in self._providers.items()}
@@ -173,8 +178,25 @@ class DirectBackend(Backend):
         return self._listings[provider.name]
 
     async def learn(self, models: Sequence[Model], *, priced: bool) -> None:
-        unpriced = any(model.cost(0, 0) is None for model in models)
+        unpriced = not all(model.priced for model in models)
         await self._learn(self._providers_of(models), "prices" if priced and unpriced else "windows")
+
+    async def priced(self, models: Sequence[Model]) -> Sequence[Model]:
+        found: dict[str, Model] = {}
+        for provider in filter(self._catalogue.may_list, self._providers_of(models)):
+            own = [model for model in models if model.provider == provider.name]
+            found |= {model.ref: model for model in await self._library(provider).completed(own)}
+        return [found.get(model.ref, model) for model in models]
+
+    def _library(self, provider: Provider) -> PriceLibrary:
+        if provider.name not in self._libraries:
+            self._libraries[provider.name] = PriceLibrary(provider, self._config.cache_folder)
+        return self._libraries[provider.name]
+
+    def _price_soon(self, model: Model) -> None:
+        """While the model writes, so that neither its request nor its bill waits for the price library."""
+        if model.ref not in self._lookups:
+            self._lookups[model.ref] = asyncio.create_task(self.priced([model]))
 
     def _providers_of(self, models: Iterable[Model]) -> list[Provider]:
         return [self._providers[name] for name in dict.fromkeys(model.provider.lower() for model in models)]
@@ -240,10 +262,17 @@ class DirectBackend(Backend):
         facts["efforts"] = tuple(facts.get("efforts", ()))
         facts |= {"family": family_of(model_id), "chat": facts.get("chat", True) and looks_like_chat(model_id)}
         facts["tiny"] = looks_tiny(model_id)
+        facts["long_prompts"] = long_prompts(facts.get("long_prompts", ()))
+        cap = provider.profile.cap if provider.profile.wire == "chat" else "max_tokens"
+        facts["caps_reasoning"] = provider.profile.caps_reasoning(facts["family"], cap)
+        is_free = False
         if provider.profile.name == OLLAMA and is_ollama_cloud(model_id):
             facts["by_name_only"] = True
         elif provider.free or (is_own_ollama(provider) and not provider.api_key):
-            facts |= {"input_price": 0.0, "output_price": 0.0, "cached_price": None}
+            is_free = True
+            facts |= {"input_price": 0.0, "output_price": 0.0}
+        if is_free or provider.declares_price(model_id):  # The list's other rates go with the list's prices.
+            facts = {name: value for name, value in facts.items() if name not in _FINER_PRICES}
         return Model(provider.name, model_id, **facts | dict(provider.facts.get(model_id, {})))
 
     async def find(self, provider: str, model_id: str) -> Model:
@@ -261,6 +290,10 @@ class DirectBackend(Backend):
         elif known.vendor_prefixes and "/" not in model_id and (family := family_of(model_id)) != "unknown":
             model_id = f"{_VENDORS.get(family, family).replace('router', 'openrouter')}/{model_id}"
         model = self._model(known, model_id)
+        if model.reasoning is None and known.profile.thinks_when_asked:
+            # With no catalogue yet, this run would not ask the model to reason, and the next would.
+            await self._catalogue.settle([known], "choice")
+            model = self._model(known, model_id)
         if model.input_price is None and known.models is None:
             self._listing(known).refresh_soon()  # Its prices may be there by the time that the call ends.
         return model
@@ -289,6 +322,7 @@ class DirectBackend(Backend):
                 yield Status("sent")
             try:
                 async for chunk in chunks:
+                    self._price_soon(call.model)
                     yield chunk
             except CallError as error:
                 # One 429 in one panel says little of concurrency, and queueing behind a slow seat would cost time.
@@ -299,5 +333,5 @@ class DirectBackend(Backend):
             gate.accepted()
 
     async def aclose(self) -> None:
-        await asyncio.gather(*map(cancel_and_wait, self._probes.values()))
+        await asyncio.gather(*map(cancel_and_wait, [*self._probes.values(), *self._lookups.values()]))
         await asyncio.gather(self._catalogue.aclose(), *(listing.aclose() for listing in self._listings.values()))

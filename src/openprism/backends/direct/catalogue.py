@@ -32,7 +32,7 @@ class Catalogue:
 
     def __init__(self, url: str, folder: Path, http: Http) -> None:
         self._url = url if url.startswith(("http://", "https://")) else None
-        self._file = folder / "catalogue-2.json"
+        self._file = folder / "catalogue-3.json"
         self._slow = folder / "catalogue-was-slow.json"
         self._failed = folder / "catalogue-failed.json"
         self._http = http
@@ -43,8 +43,7 @@ class Catalogue:
 
     def of(self, provider: Provider) -> dict[str, Facts]:
         """What is known now of this provider's models. A stale copy starts a refresh."""
-        # A server on this machine is not in the public catalogue, so using one alone contacts nobody.
-        if not self._url or is_own_ollama(provider) or (is_loopback(provider.base_url) and not is_loopback(self._url)):
+        if not (self._url and self.may_list(provider)):
             return {}
         if self._index is None:
             index, age = disk_cache.read(self._file)
@@ -56,6 +55,11 @@ class Catalogue:
         if provider.name not in self._parsed:
             self._parsed[provider.name] = _models_of(self._index, provider)
         return self._parsed[provider.name]
+
+    def may_list(self, provider: Provider) -> bool:
+        """A server on this machine is in no public list, so using one alone contacts nobody."""
+        is_public = not (self._url and is_loopback(self._url))
+        return not (is_own_ollama(provider) or (is_public and is_loopback(provider.base_url)))
 
     async def settle(self, providers: Iterable[Provider], need: Need) -> None:
         """Wait for a first fetch, for as long as what depends on it is worth."""

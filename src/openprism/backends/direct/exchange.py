@@ -98,6 +98,14 @@ class Exchange:
             return ResponsesWire(call, profile)
         return ChatWire(call, profile)
 
+    def _check_cap_bounds_reasoning(self, call: Call, adaptations: Adaptations, wire: Wire, body: Json) -> None:
+        if not (call.under_ceiling and adaptations.cap_renamed and isinstance(wire, ChatWire)):
+            return
+        model, profile = call.model, self._provider.profile
+        if model.output_price and model.reasoning is not False and body.keys().isdisjoint(profile.reasoning_caps):
+            cause = f"It refuses {profile.cap}, the only cap on its reasoning, so the cost ceiling could not be kept."
+            raise CallError("cut", cause, hint="Choose another model, or leave the ceiling out.")
+
     async def stream(self, call: Call) -> AsyncGenerator[Chunk, None]:
         provider = self._provider
         adaptations = known = self._adaptations.get(call.model.id) or Adaptations(streams=provider.stream)
@@ -109,6 +117,7 @@ class Exchange:
             notes = list(adaptations.apply(body, call))
             if response and (body in rejected_bodies or len(rejected_bodies) > _ADAPTATIONS):
                 raise error_for(provider, response)
+            self._check_cap_bounds_reasoning(call, adaptations, wire, body)
             if not adaptations.streams:
                 call.silence.pause()
             response = await self._send(wire.path, body, call.via)

@@ -11,7 +11,7 @@ from openprism.core.backend import Call, Note
 from openprism.core.effort import LEVELS
 from openprism.core.messages import Message
 from openprism.core.tokens import likely_tokens
-from openprism.engine.budget import PLAIN_CAP, SMALLEST_ANSWER
+from openprism.engine.caps import PLAIN_CAP, SMALLEST_ANSWER
 
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _CAPS = (*_OTHER_NAME, "max_output_tokens")

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from openprism.backends.facts import Facts, count, dig, number
+from openprism.backends.facts import Facts, count, dig, long_prompts, number, price_tiers
 from openprism.backends.failures import classify, read_error_body
 from openprism.backends.opencode.rules import Rule
+from openprism.config.provider_table import BY_NAME, GENERIC
 from openprism.core.backend import CallError, Chunk, Model, ToolUse, is_ollama_cloud
 from openprism.core.families import family_of, looks_like_chat
 from openprism.core.messages import Image
@@ -128,6 +129,12 @@ def model_of(provider: str, model_id: str, facts: Facts, cost: Any, api_key: Any
         input_price=prices[0],
         output_price=prices[1],
         cached_price=number(dig(cost, "cache.read")) or None,
+        cache_write_price=number(dig(cost, "cache.write")) or None,
+        long_prompts=long_prompts(price_tiers(dig(cost, "tiers"))),
+        # opencode sends the cap as `max_tokens`, and names a plan or a region after its provider.
+        caps_reasoning=BY_NAME.get(provider.partition("-")[0], GENERIC).caps_reasoning(
+            family_of(model_id), "max_tokens"
+        ),
         by_name_only=status == "deprecated" or in_cloud or (hosted and (api_key == "public" or not any(prices))),
         **known,
     )

@@ -51,7 +51,8 @@ class V2:
                 "released": released,
                 "line": row.get("family") or None,
             }
-            cost, key = next(iter(row.get("cost") or ()), None), dig(row, "settings.apiKey")
+            usual, *tiers = row.get("cost") or [{}]
+            cost, key = usual | {"tiers": tiers}, dig(row, "settings.apiKey")
             model = dialect.model_of(row["providerID"], row["id"], facts, cost, key, row.get("status"))
             yield model, [row.get("settings"), row.get("headers")]
 

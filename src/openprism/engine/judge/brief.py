@@ -9,7 +9,8 @@ from openprism.core.backend import Seat
 from openprism.core.messages import Message
 from openprism.core.results import Reply
 from openprism.core.tokens import likely_tokens, most_tokens, text_tokens
-from openprism.engine.budget import JUDGE_PROMPT, SMALLEST_ANSWER, Budget
+from openprism.engine.caps import room_to_finish
+from openprism.engine.ceiling import JUDGE_PROMPT, Budget
 from openprism.engine.judge.names import Names
 from openprism.engine.prompts import appended, fence, prompt, with_system, without_tool_turns
 from openprism.engine.state import RunState
@@ -94,13 +95,14 @@ class Brief:
         return facts
 
     def _affordable(self, seat: Seat, budget: Budget | None) -> int | None:
-        """Tokens of answers that the judge's money covers, beside the rest of its prompt and a short reply."""
-        if not (budget and seat.model.input_price):
+        """Tokens of answers that the judge's money covers, beside the rest of its prompt and most of its room."""
+        if not (budget and seat.model.priced and seat.model.input_price):
             return None
         rest = most_tokens(self._state.conversation) + JUDGE_PROMPT
-        left = budget.usd - (seat.model.cost(rest, max(SMALLEST_ANSWER, (self._state.cap or 0) // 2)) or 0)
         answers = [Message("user", reply.text) for reply in self.answers.values()]
-        return int(likely_tokens(answers) * left * 1e6 / seat.model.input_price / most_tokens(answers))
+        rates = seat.model.highest_rates(rest + most_tokens(answers))
+        left = budget.usd * 1e6 - rest * rates.input - room_to_finish(self._state.plan, seat) * 3 // 4 * rates.output
+        return int(likely_tokens(answers) * left / rates.input / most_tokens(answers))
 
     def _fitted(self, seat: Seat, budget: Budget | None) -> dict[str, str]:
         """Short answers stay whole, and the long ones share what room is left."""

@@ -9,7 +9,7 @@ from openprism.core.backend import End, Seat
 from openprism.core.events import AnswerText, Event, JudgeStarted
 from openprism.core.messages import Message
 from openprism.core.results import Reply, Run
-from openprism.engine.budget import Budget
+from openprism.engine.ceiling import Budget
 from openprism.engine.judge.names import Names
 from openprism.engine.judge.splitter import Splitter
 from openprism.engine.prompts import prompt, with_system

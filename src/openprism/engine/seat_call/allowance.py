@@ -2,7 +2,7 @@
 
 from openprism.core.backend import Affordable, Call, TokenLimit
 from openprism.core.tokens import most_tokens
-from openprism.engine.budget import SMALLEST_ANSWER
+from openprism.engine.caps import SMALLEST_ANSWER
 from openprism.engine.plan import Plan
 
 _MARGIN = 0.95

@@ -11,7 +11,7 @@ from openprism.core.messages import Message, Params
 from openprism.core.request import Tool
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
-from openprism.engine.budget import SMALLEST_ANSWER, Budget
+from openprism.engine.ceiling import Budget
 from openprism.engine.prompts import told_no_tools, without_tool_turns
 from openprism.engine.seat_call.allowance import cap_within
 from openprism.engine.seat_call.attempt import Attempt
@@ -112,7 +112,8 @@ class SeatCall:
             hint = "Add credit or raise the account's limit, or ask for a lower effort."
             return self._reply("empty", f"It used all the output that its account allows before answering. {hint}")
         if reply.truncated:
-            return self._reply("empty", "It used its whole output limit before answering. Raise OPENPRISM_MAX_TOKENS.")
+            limit = "the cost ceiling" if self._meter.held_back else "OPENPRISM_MAX_TOKENS"
+            return self._reply("empty", f"It used its whole output limit before answering. Raise {limit}.")
         return self._reply("empty", f"It replied with no answer text. {_TRY_AGAIN}")
 
     def _reply(self, reason: Reason | None = None, error: str | None = None) -> Reply:
@@ -163,7 +164,7 @@ class SeatCall:
             return self._without_tools(messages, "kept calling tools, so it was asked to answer without them")
         messages = [*messages, Message("assistant", "".join(self._parts), tool_calls=calls, echo=self.end.echo)]
         results = await self._tools.results(calls)
-        if not self._meter.covers(most_tokens([*messages, *results], self._tools.specs), SMALLEST_ANSWER):
+        if not self._meter.can_answer(most_tokens([*messages, *results], self._tools.specs)):
             results = [replace(result, text="Too long for the budget. Answer without it.") for result in results]
         return messages + results
 
@@ -217,6 +218,7 @@ class SeatCall:
                 tool_choice=choice,
                 access=self._access,
                 attempt=attempt,
+                under_ceiling=plan.max_cost is not None,
                 via=plan.via,
                 silence=self._silence,
             )
@@ -278,8 +280,8 @@ class SeatCall:
         """The catalogue may have arrived since the run began."""
         if model.input_price is None:
             with suppress(OpenPrismError):
-                return await self._seat.backend.find(model.provider, model.id)
-        return model
+                model = await self._seat.backend.find(model.provider, model.id)
+        return (await self._seat.backend.priced([model]))[0]
 
 
 def _one_short_line(error: str) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from openprism.base.options import option
 from openprism.core.backend import Call, CallError, Model, Seat, Usage
 from openprism.core.messages import Message, ToolSpec
 from openprism.core.tokens import likely_tokens, most_tokens, too_long
-from openprism.engine.budget import SMALLEST_ANSWER, Budget, output_cap
+from openprism.engine.caps import SMALLEST_ANSWER, output_cap, room_to_finish
+from openprism.engine.ceiling import TOOL_RESULTS, Budget, least_room, why_unbounded
 from openprism.engine.state import RunState
 
 
@@ -21,6 +23,8 @@ class Meter:
         self.output_tokens: int | None = None
         self.cost_usd: float | None = None
         self.unmetered = False
+        self.held_back = False
+        """The cost ceiling lowered its last cap."""
 
     def cap(self, messages: Sequence[Message], specs: Sequence[ToolSpec]) -> int:
         model = self._seat.model
@@ -29,22 +33,48 @@ class Meter:
             cap = min(cap, _room_in_window(model.context, likely_tokens(messages)))
         if not self._budget:
             return cap
-        size = most_tokens(messages, specs)
-        if model.output_price and (planned := self._state.cap):
-            if self._is_judge:  # It may use what the panel left, less half for a retry or a stand-in.
-                planned = max(planned, self._budget.buys(model, size, share=0.5))
-            cap = min(cap, planned)
-        return self._budget.affordable(model, size, cap)
+        affordable = self._affordable(self._budget, most_tokens(messages, specs), cap)
+        self.held_back = affordable < cap
+        return affordable
+
+    def _affordable(self, budget: Budget, size: int, wanted: int) -> int:
+        """The largest cap, up to `wanted`, whose worst case the budget covers."""
+        state, seat = self._state, self._seat
+        assert state.shares
+        if why := why_unbounded(seat):  # A stand-in, which the plan did not count on.
+            raise CallError("cut", f"The cost ceiling could not be kept: {why}.")
+        if self._is_judge:
+            planned = max(room_to_finish(state.plan, seat), budget.buys(seat.model, size, share=self._judges_share()))
+        else:
+            planned = state.shares.cap(seat)
+        cap = min(wanted, planned)
+        if not budget.covers(seat.model.most_cost(size, cap)):
+            cap = budget.buys(seat.model, size)
+        if cap < min(wanted, least_room(state.plan, seat)):
+            cause = "The cost ceiling leaves too little for another call to finish."
+            raise CallError("cut", cause, hint=f"Raise {option('max_cost')}.")
+        return cap
+
+    def _judges_share(self) -> float:
+        """All that the panel left, unless a repair may follow."""
+        if any(reply.ok for reply in self._state.judges):
+            return 1
+        later = [call for call in self._state.plan.calls() if call.role == "judge"][1:]
+        return 1 if all(call.certain for call in later) else 0.5
 
     def can_afford_tools(self, messages: Sequence[Message], specs: Sequence[ToolSpec]) -> bool:
         """A turn that may end in a tool call must leave enough for another that answers."""
         if not (self._budget and specs):
             return True
-        cap = self.cap(messages, specs)
-        return self.covers(2 * most_tokens(messages, specs) + cap, cap + SMALLEST_ANSWER)
+        size = most_tokens(messages, specs)
+        return self.can_answer(size + TOOL_RESULTS, after=self._seat.model.most_cost(size, self.cap(messages, specs)))
 
-    def covers(self, input_tokens: int, output_tokens: int) -> bool:
-        if self._budget is None or (self._seat.model.cost(input_tokens, output_tokens) or 0) <= self._budget.usd:
+    def can_answer(self, input_tokens: int, *, after: float = 0) -> bool:
+        """Whether there is money for a last turn with this input, once `after` has been spent."""
+        if self._budget is None:
+            return True
+        last_turn = self._seat.model.most_cost(input_tokens, least_room(self._state.plan, self._seat))
+        if self._budget.covers(after + last_turn):
             return True
         self._state.note(f"The cost ceiling limited the tool use of {self._seat.ref}.")
         return False
@@ -62,7 +92,7 @@ class Meter:
             cost = None
         if self._budget:
             if cost is None:
-                cost = call.model.cost(most_tokens(call.messages, call.tools), call.max_tokens) or 0
+                cost = call.model.most_cost(most_tokens(call.messages, call.tools), call.max_tokens)
             self._budget.usd -= cost
 
 
@@ -75,9 +105,7 @@ def _cost_of(model: Model, usage: Usage) -> float | None:
         return usage.cost_usd
     if model.free:
         return 0.0
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    return model.cost(usage.input_tokens, usage.output_tokens, usage.cached_tokens)
+    return model.bill(usage)
 
 
 def _room_in_window(window: int, size: int) -> int:

@@ -11,7 +11,7 @@ from openprism.core.presets import Preset
 from openprism.core.request import Request
 from openprism.core.results import Reply, Run
 from openprism.core.wording import drafts, usd
-from openprism.engine.budget import Budget
+from openprism.engine.ceiling import Budget
 from openprism.engine.judge.brief import Brief
 from openprism.engine.judge.judge import unjudged
 from openprism.engine.judge.writer import AnswerWriter, cap_advice

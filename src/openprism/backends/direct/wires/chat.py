@@ -178,7 +178,8 @@ def _usage(usage: Json) -> Usage:
         written = max(written or 0, total - read)
     cached = max(count(dig(usage, path)) or 0 for path in _CACHED)
     stored = count(dig(usage, "prompt_tokens_details.cache_write_tokens")) or 0
-    return Usage(read, written, _cost(usage), min(cached, read or 0), min(stored, read or 0))
+    thought = count(dig(usage, "completion_tokens_details.reasoning_tokens")) or 0
+    return Usage(read, written, _cost(usage), min(cached, read or 0), min(stored, read or 0), thought)
 
 
 def _cost(usage: Json) -> float | None:
