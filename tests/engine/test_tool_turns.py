@@ -10,6 +10,7 @@ import pytest
 from openprism import Request
 from openprism.core.messages import Image, Params
 from openprism.engine.seat_call.call import MAX_TOOL_TURNS
+from tests.support.prompt_cache import unmarked
 from tests.support.provider import Fail, Raw, Say
 from tests.support.tools import BRAVE_KEY, Brave, Internet, article, page, toolbox
 from tests.support.world import KEY
@@ -143,8 +144,10 @@ def test_the_last_turn_keeps_the_tools_and_forbids_their_use(world, wire):
     assert seen[-1].body["tool_choice"] == ({"type": "none"} if wire == "anthropic" else "none")
     history = "input" if wire == "responses" else "messages"
     for before, after in pairwise(seen):
-        assert after.body[history][: len(before.body[history])] == before.body[history]
-        assert (after.body["tools"], after.body.get("system")) == (before.body["tools"], before.body.get("system"))
+        earlier = unmarked(before.body[history])
+        assert unmarked(after.body[history])[: len(earlier)] == earlier
+        assert after.body["tools"] == before.body["tools"]
+        assert after.text.startswith(before.text)
 
 
 def test_a_model_that_never_stops_calling_has_not_answered(world):

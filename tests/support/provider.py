@@ -285,9 +285,10 @@ def _messages_events(seen, say, pieces):
 
     usage = say.usage or {}
     message = {"id": "m", "type": "message", "role": "assistant", "model": seen.model, "content": []}
+    cache = {name: tokens for name, tokens in usage.items() if name.startswith("cache_")}
     head = event(
         "message_start",
-        message=message | {"usage": {"input_tokens": usage.get("prompt_tokens", 0), "output_tokens": 1}},
+        message=message | {"usage": {"input_tokens": usage.get("prompt_tokens", 0), "output_tokens": 1, **cache}},
     )
     at = 1 if say.reasoning else 0
     if say.reasoning:

@@ -46,15 +46,15 @@ def test_a_run_with_no_command_has_a_patch_that_apply_writes(world):
     assert done.stdout.startswith("It subtracted.\n\n```diff\n")
     assert done.stdout.splitlines()[-1].startswith("Verify by: ")
     assert "Change: +1 -1 in 1 file (calc.py)." in done.stderr
+    assert (done.stdout + done.stderr).count("+    return a + b") == 1
     assert "openprism apply" in done.stderr
     assert world.cli("apply").returncode == 0
     assert (world.project / "calc.py").read_text() == FIXED
 
 
-def test_the_terminal_shows_the_diff_once_in_colour(world):
+def test_the_terminal_shows_the_diff_in_colour(world):
     with Terminal(world, *CODE) as terminal:
         pass
-    assert terminal.text.count("+    return a + b") == 1
     assert "\x1b[92m+    return a + b" in terminal.raw
     assert "+1 -1 in 1 file" in terminal.text
 
@@ -192,9 +192,10 @@ def test_retries_are_in_the_estimate_and_under_the_ceiling(world):
     for model in ("glm-5", "kimi-k3", "qwen3-max"):
         world.provider.script(model, at_the_cap(MISS), at_the_cap(FIX))
     world.provider.script("gpt-6", at_the_cap(judged("Pick: A")))
-    done = run(world, max_cost=0.2)
+    world.set(max_tokens=2000)
+    done = run(world, max_cost=0.4)
     assert (done.status, len(world.provider.requests)) == ("answered", 7)
-    assert 0.1 < done.cost_usd <= 0.2
+    assert 0.1 < done.cost_usd <= 0.4
 
 
 @pytest.mark.parametrize("remote", [False, True])

@@ -40,6 +40,8 @@ class ProviderProfile:
     thinking: Thinking = "reasoning_effort"
     efforts: tuple[str, ...] = _USUAL_EFFORTS
     """The levels that are tried on a model whose own are not known."""
+    cache_marks: tuple[str, ...] = ()
+    """The families whose prompts its Chat Completions API caches only up to a `cache_control` mark."""
     deployments: bool = False
     """Its list of models is a catalogue, and only what the user has deployed can be called."""
     responses: bool = False
@@ -85,6 +87,7 @@ TABLE = (
         thinking="reasoning",
         thinks_when_asked=True,
         efforts=_WITH_XHIGH,
+        cache_marks=("anthropic",),
         key_check="/key",
     ),
     ProviderProfile(

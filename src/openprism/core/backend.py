@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
+from enum import Enum, auto
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -132,6 +133,18 @@ class SilenceClock:
         """Silence is to be expected, until the next sign of life."""
 
 
+class Reuse(Enum):
+    """What a prompt shares with other calls, for providers that cache only when asked."""
+
+    NOTHING = auto()
+    EARLIER = auto()
+    """It starts with the prompt of the call before it, and no call follows."""
+    CONVERSATION = auto()
+    """The user's next turn will send it again, less its transient text."""
+    ALL = auto()
+    """The next call will start with the whole of it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One request to one model."""
@@ -146,6 +159,7 @@ class Call:
     tool_choice: str | None = None
     """`none`, `required`, or the name of one tool."""
     access: Access = field(default_factory=Access)
+    reuse: Reuse = Reuse.NOTHING
     attempt: int = 1
     under_ceiling: bool = False
     """It must not be sent in a form that could be billed for more than `max_tokens`."""

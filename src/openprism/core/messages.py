@@ -92,6 +92,13 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     echo: Echo | None = None
+    transient: int = 0
+    """How many characters at the end of `text` will be gone when this turn is history."""
+
+    def pieces(self) -> tuple[str, str]:
+        """The text that later turns send again, and the rest."""
+        end = len(self.text) - self.transient
+        return self.text[:end], self.text[end:]
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from openprism.core.messages import Message
 from openprism.core.tokens import most_tokens, text_tokens
 from openprism.engine.caps import answer_within, output_cap, room_to_finish
 from openprism.engine.plan import Plan
-from openprism.engine.prompts import new_marker, with_material
+from openprism.engine.prompts import with_material
 from openprism.errors import UsageError
 
 JUDGE_PROMPT = 1500
@@ -23,7 +23,7 @@ _EVIDENCE = 8000
 """For each source, which is searched only once the run has started."""
 _TOOL_CALL = 1000
 _MARGIN = 1.01
-"""A prompt's random marker moves its count a little from run to run."""
+"""The judge's random marker moves its count a little from run to run."""
 _STEPS = 1000
 
 
@@ -132,8 +132,7 @@ def _named(plan: Plan) -> str:
 
 
 def planned_conversation(plan: Plan) -> Sequence[Message]:
-    """With the marker that counts for most, so that a plan's figures hold for its run."""
-    return with_material(plan.messages, plan.material, plan.images, "0" * len(new_marker()))
+    return with_material(plan.messages, plan.material, plan.images)
 
 
 def planned_input(plan: Plan) -> int:

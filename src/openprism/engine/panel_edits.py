@@ -12,7 +12,7 @@ from openprism.core.events import SeatChecked, SeatRetrying
 from openprism.core.messages import Message
 from openprism.core.results import Check, Reply
 from openprism.engine.plan import Plan
-from openprism.engine.prompts import fence, new_marker, prompt
+from openprism.engine.prompts import fence, prompt
 from openprism.engine.seat_call.call import SeatCall
 from openprism.engine.state import RunState
 
@@ -73,7 +73,7 @@ async def _ask_again(state: RunState, index: int, first: Reply, error: EditError
     seat = plan.panel[index]
     call = SeatCall(state, seat, index, round=2, budget=state.panel_budget(index), tools=plan.tools, access=plan.access)
     asked = plan.strategy.prompt_for(plan, seat, state.conversation, tools=bool(call.offered))
-    block = fence("the edit that failed", error.block, new_marker()) if error.block else ""
+    block = fence("the edit that failed", error.block) if error.block else ""
     retry = Template(prompt("retry_edits")).substitute(reason=error.reason, block=block)
     state.emit(SeatRetrying(index, f"Its edits do not apply: {error.reason}.", 0))
     turns = (*asked, Message("assistant", first.text), Message("user", retry))

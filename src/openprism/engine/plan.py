@@ -151,6 +151,8 @@ class Plan:
 
     preset: str | None = None
     parent: str | None = None
+    parent_age: float = 0
+    """Seconds since the turn before this one began."""
     rejudged: str | None = None
     attached: tuple[Attached, ...] = ()
     notes: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from openprism.engine.caps import output_cap
 from openprism.engine.ceiling import Shares
 from openprism.engine.panel import STRICT_ADVICE
 from openprism.engine.plan import Plan
-from openprism.engine.prompts import with_material
+from openprism.engine.prompts import with_evidence
 from openprism.engine.state import RunState
 from openprism.engine.windows import reachable
 from openprism.errors import OpenPrismError, UsageError
@@ -89,7 +89,7 @@ def _strict_refusal(state: RunState) -> Run | None:
 
 async def _gather_evidence(state: RunState) -> None:
     found = await asyncio.gather(*(_gather(state, source) for source in state.plan.sources))
-    state.conversation = with_material(state.conversation, list(filter(None, found)), (), state.seed)
+    state.conversation = with_evidence(state.conversation, list(filter(None, found)))
 
 
 async def _gather(state: RunState, source: Source) -> Material | None:

@@ -13,7 +13,7 @@ from openprism.core.messages import Message
 from openprism.core.results import Reply, Run
 from openprism.engine.ceiling import Budget, Shares
 from openprism.engine.plan import Plan
-from openprism.engine.prompts import new_marker, with_material
+from openprism.engine.prompts import new_seed, with_material
 
 
 class RunState:
@@ -26,8 +26,8 @@ class RunState:
         self.redactor = redactor
         self.now = asyncio.get_running_loop().time
         self.started = self.now()
-        self.seed = plan.seed or new_marker()
-        self.conversation: tuple[Message, ...] = with_material(plan.messages, plan.material, plan.images, self.seed)
+        self.seed = plan.seed or new_seed()
+        self.conversation: tuple[Message, ...] = with_material(plan.messages, plan.material, plan.images)
         reused = [replace(reply, reused=True) for reply in plan.answers]
         self.panel = reused or [Reply(seat.ref, seat.model.family) for seat in plan.panel]
         self.judges: list[Reply] = []

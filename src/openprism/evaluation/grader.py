@@ -16,7 +16,7 @@ from openprism.core.results import Reply
 from openprism.core.wording import failure_line
 from openprism.engine.judge.analysis import load
 from openprism.engine.plan import Plan
-from openprism.engine.prompts import fence, new_marker
+from openprism.engine.prompts import fence
 from openprism.evaluation.calls import Job, JournaledCalls, identity
 from openprism.evaluation.journal import digest
 from openprism.evaluation.options import Options
@@ -50,7 +50,7 @@ class Grader:
         names = Replacements(dict.fromkeys((seat.ref for seat in job.plan.panel), "a source"))
         text = (
             f"The request:\n{job.task.prompt}\n\nThe rubric:\n{job.task.expected[0]}\n\n"
-            f"{fence('the answer to score', names.apply(answer), new_marker())}{closing}"
+            f"{fence('the answer to score', names.apply(answer))}{closing}"
         )
         messages = (Message("system", _instructions()), Message("user", text))
         return replace(self._plan, messages=messages, material=job.plan.material, images=job.plan.images)

@@ -21,6 +21,7 @@ from openprism.prism.code_run import SEES_NO_FILES
 from openprism.prism.refs import placed
 
 _PLANS_AT_ONCE = 8
+_MESSAGE_FIELDS = ("role", "text", "images", "tool_calls", "tool_call_id", "echo")
 _MARK_THE_ANSWER = (
     "Unless another format is asked for above, end your reply with one line of the form "
     '"Final answer: ANSWER", which holds the answer and nothing else.'
@@ -106,7 +107,8 @@ def _inputs(task: Task, plan: Plan) -> str:
     command = (task.expected[0], task.target, task.dir) if task.kind == "verify" else (None, None, None)
     access = {"web": plan.access.web, "folder": plan.access.folder, "everything": plan.access.everything}
     evidence = [tool.spec.name for tool in plan.tools], [source.name for source in plan.sources], access
-    return digest(plan.messages, plan.given, plan.images, *command, evidence)
+    messages = [{name: getattr(message, name) for name in _MESSAGE_FIELDS} for message in plan.messages]
+    return digest(messages, plan.given, plan.images, *command, evidence)
 
 
 def self_ensemble(job: Job, seat: Seat) -> Job:

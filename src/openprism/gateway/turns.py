@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from openprism.core.messages import Echo
 from openprism.core.request import Request
 from openprism.core.results import Reply, Run
-from openprism.engine.prompts import last_user_index, new_marker
+from openprism.engine.prompts import last_user_index, new_seed
 from openprism.gateway.json_body import digest
 
 _CHARACTERS = 64_000_000
@@ -60,7 +60,7 @@ class Turns:
         latest = latest or self._steps.pop((_asked(request), ""), None)
         if latest:
             return replace(request, advice=latest.advice, seed=latest.seed)
-        return replace(request, advice=(), seed=new_marker())
+        return replace(request, advice=(), seed=new_seed())
 
     def remember(self, request: Request, run: Run) -> Run:
         """The run with the tool call ids that its client is to use."""

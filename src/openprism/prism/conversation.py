@@ -12,10 +12,11 @@ from openprism.core.messages import FileRef, Image, Material, Message
 from openprism.core.request import Request
 from openprism.core.results import Run
 from openprism.engine.judge.analysis import KINDS, points
-from openprism.engine.prompts import fence, last_user_index, with_material
+from openprism.engine.prompts import appended, fence, last_user_index, with_material
 from openprism.errors import UsageError
 from openprism.evidence.files.attachments import Attachments, some
 from openprism.history.runs import Turn
+from openprism.prism.agent_messages import steady
 from openprism.prism.thread_files import ThreadFiles
 
 
@@ -58,7 +59,7 @@ async def new_turn(
     request: Request, turns: Sequence[Turn], redactor: Redactor, env: Mapping[str, str], target: Path | None
 ) -> Conversation:
     """The request's question, after these earlier turns. `target` is a code run's, if it exists."""
-    messages = request.messages or (Message("user", request.question.strip()),)
+    messages = steady(request.messages) or (Message("user", request.question.strip()),)
     if not any(message.role == "user" and (message.text.strip() or message.images) for message in messages):
         raise UsageError('The question is empty. Ask one, as in: openprism "Is SQLite safe on NFS?"')
     files = ThreadFiles(turns, redactor)
@@ -108,10 +109,11 @@ def _conversation(
 ) -> Conversation:
     question = messages[last_user_index(messages)].text
     typed = (*(turn.run.question for turn in turns), *(message.text for message in messages if message.role == "user"))
-    news = _file_news(files)
+    changed, unreadable = _changed_files(files, len(turns)), _unreadable_files(files)
     if turns:
         analysis = _analysis_of(turns[-1].run)
-        messages = (replace(messages[0], text=_joined(analysis, *news, messages[0].text)), *messages[1:])
+        messages = (replace(messages[0], text=_joined(analysis, changed, messages[0].text)), *messages[1:])
+        messages = appended(messages, unreadable)
     attached = tuple(files.contents())
     return Conversation(
         question=question,
@@ -128,30 +130,32 @@ def _conversation(
         excluded=tuple(files.excluded),
         attached=attached,
         private=private or bool(attached) or any(turn.inputs.settings.private for turn in turns),
-        notes=(*notes, *news),
+        notes=(*notes, *filter(None, [changed, unreadable])),
     )
 
 
 def _earlier_messages(turns: Sequence[Turn], files: ThreadFiles, project: Path | None) -> list[Message]:
+    """Each in the words that it had when it was new, for providers' prompt caches."""
     earlier: list[Message] = []
     analysis = ""
     for number, turn in enumerate(turns):
-        asked = Message("user", _joined(analysis, turn.run.question))
-        # The run's id as the marker keeps an earlier turn the same each time, for providers' prompt caches.
-        earlier += with_material([asked], files.shown(number, project), files.images(number), turn.run.id)
+        asked = Message("user", _joined(analysis, _changed_files(files, number), turn.run.question))
+        earlier += with_material([asked], files.shown(number, project), files.images(number))
         earlier.append(Message("assistant", turn.run.answer))
         analysis = _analysis_of(turn.run)
     return earlier
 
 
-def _file_news(files: ThreadFiles) -> list[str]:
-    """For the user and the models alike."""
-    news = []
-    if files.changed:
-        news.append(f"Changed since the last turn, and attached as they are now: {some(files.changed)}.")
-    if files.unreadable:
-        news.append(f"Deleted or no longer readable, so attached as they last were: {some(files.unreadable)}.")
-    return news
+def _changed_files(files: ThreadFiles, turn: int) -> str:
+    """For the user and the models alike, as is the next."""
+    changed = files.changed(turn)
+    return f"Changed since the last turn, and attached as they are now: {some(changed)}." if changed else ""
+
+
+def _unreadable_files(files: ThreadFiles) -> str:
+    if not files.unreadable:
+        return ""
+    return f"Deleted or no longer readable, so attached as they last were: {some(files.unreadable)}."
 
 
 def _analysis_of(run: Run) -> str:
@@ -160,7 +164,7 @@ def _analysis_of(run: Run) -> str:
         return ""
     names = Replacements({reply.model: f"model {number}" for number, reply in enumerate(run.panel, 1)})
     lines = "\n".join(f"{KINDS[kind]}: {names.apply(text)}" for kind, text in points(run.analysis))
-    return lines and fence("how the models behind the last answer compared (data)", lines, run.id)
+    return lines and fence("how the models behind the last answer compared (data)", lines)
 
 
 def _joined(*parts: str) -> str:

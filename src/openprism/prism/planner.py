@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from openprism.base.redaction import Redactor
@@ -10,7 +11,7 @@ from openprism.config.config import Config
 from openprism.core.backend import Seat
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.request import Request
-from openprism.core.results import Attached, new_run_id
+from openprism.core.results import Attached, Run, new_run_id
 from openprism.core.thread import ThreadSettings, TurnInputs
 from openprism.core.tokens import likely_tokens, text_tokens
 from openprism.engine.plan import Plan, Strategy
@@ -208,6 +209,7 @@ class Planner:
             via=request.via,
             preset=preset.name or None,
             parent=thread.turns[-1].run.id if thread.turns else None,
+            parent_age=_age(thread.turns[-1].run) if thread.turns else 0,
             rejudged=rejudged.id if rejudged else None,
             attached=tuple(Attached(path=item.label, bytes=item.size) for item in talk.attached),
             notes=tuple(notes),
@@ -253,3 +255,7 @@ def _check_seats(plan: Plan) -> list[str]:
     if any(call.seat.model.tiny for call in plan.calls()):
         notes.append("Small local models give weak answers: they show how OpenPrism works, not what it can do.")
     return notes
+
+
+def _age(run: Run) -> float:
+    return (datetime.now(UTC) - datetime.fromisoformat(run.created)).total_seconds()

@@ -16,6 +16,8 @@ class _Item:
     turn: int
     content: Material | Image
     file: FileRef | None
+    changed: bool
+    """It took the place of an earlier turn's copy."""
 
 
 class ThreadFiles:
@@ -25,7 +27,6 @@ class ThreadFiles:
         self._redactor = redactor
         self._items: dict[object, _Item] = {}
         self._new_turn = len(turns)
-        self.changed: list[str] = []
         self.unreadable: list[str] = []
         """Their last copies are sent."""
         self.excluded: list[str] = []
@@ -53,6 +54,9 @@ class ThreadFiles:
         return tuple(
             self._named_from(project, item.content, item.file) for item in items if isinstance(item.content, Material)
         )
+
+    def changed(self, turn: int) -> list[str]:
+        return [item.content.label for item in self._items.values() if item.turn == turn and item.changed]
 
     def paths(self) -> list[Path]:
         return [Path(item.file.path) for item in self._items.values() if item.file]
@@ -89,9 +93,8 @@ class ThreadFiles:
             earlier = self._items.get(key)
             if earlier and earlier.content == content:
                 continue
-            if earlier and earlier.turn < turn == self._new_turn and earlier.content.label == content.label:
-                self.changed.append(content.label)
-            self._items[key] = _Item(turn, content, file)
+            changed = bool(earlier and earlier.turn < turn and earlier.content.label == content.label)
+            self._items[key] = _Item(turn, content, file, changed)
         return keys
 
     def _refresh(self, item: _Item, attached: Attachments) -> None:

@@ -1,5 +1,6 @@
 """Learning from a refusal what a model needs, so that it is asked the right way from then on."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from dataclasses import dataclass, replace
 from openprism.backends.direct.wires.thinking import budgeted_thinking, thinks_by_default
 from openprism.backends.direct.wires.wire import Json
 from openprism.backends.facts import dig
-from openprism.core.backend import Call, Note
+from openprism.core.backend import Call, Note, Reuse
 from openprism.core.effort import LEVELS
 from openprism.core.messages import Message
 from openprism.core.tokens import likely_tokens
@@ -58,6 +59,7 @@ class Adaptations:
     cap: int | None = None
     window: int | None = None
     efforts: tuple[str, ...] = ()
+    takes_cache_marks: bool = True
     takes_effort: bool = True
     takes_default_thinking: bool = True
     refused_thinking_type: str | None = None
@@ -71,6 +73,8 @@ class Adaptations:
             call = replace(call, max_tokens=cap)
         if not self.has_system_role:
             call = replace(call, messages=_without_system_role(call.messages))
+        if not self.takes_cache_marks:
+            call = replace(call, reuse=Reuse.NOTHING)
         if self.efforts:
             call = replace(call, model=replace(call.model, efforts=self.efforts))
         if not self.takes_effort:
@@ -107,7 +111,15 @@ class Adaptations:
 
     def after(self, refusal: Refusal) -> "Adaptations":
         """With the first change that the refusal calls for, if there is one."""
-        rules = (self._cap, self._form, self._thinking_type, self._default_thinking, self._effort, self._parameter)
+        rules = (
+            self._cap,
+            self._form,
+            self._cache_marks,
+            self._thinking_type,
+            self._default_thinking,
+            self._effort,
+            self._parameter,
+        )
         for rule in rules:
             changed = rule(refusal)
             if changed and changed != self:
@@ -147,6 +159,15 @@ class Adaptations:
             return replace(self, has_system_role=False)
         if _NO_STREAM.search(refusal.text) and not _names(refusal, "stream_options"):
             return replace(self, streams=False)
+        return None
+
+    def _cache_marks(self, refusal: Refusal) -> "Adaptations | None":
+        """A server that knows no marks may instead object to the blocks that carry them."""
+        if '"cache_control": {' not in json.dumps([refusal.body.get("system"), refusal.body.get("messages")]):
+            return None
+        names_another = _first_named(refusal) or re.search(r"think|reasoning|effort", refusal.text)
+        if "cach" in refusal.text or (refusal.unexplained and not names_another):
+            return replace(self, takes_cache_marks=False)
         return None
 
     def _thinking_type(self, refusal: Refusal) -> "Adaptations | None":

@@ -173,6 +173,7 @@ class Session:
             (before.output_tokens or 0) + written + thought,
             cost,
             before.cached_tokens + cached,
+            before.cache_write_tokens + stored,
         )
         if self._usage.input_tokens or self._usage.output_tokens:
             yield self._usage

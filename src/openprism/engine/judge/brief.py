@@ -1,6 +1,5 @@
 """What the blind judge is shown: the answers under letters, in a shuffled order, fenced."""
 
-import hashlib
 import random
 from collections.abc import Sequence
 from string import ascii_uppercase
@@ -12,7 +11,7 @@ from openprism.core.tokens import likely_tokens, most_tokens, text_tokens
 from openprism.engine.caps import room_to_finish
 from openprism.engine.ceiling import JUDGE_PROMPT, Budget
 from openprism.engine.judge.names import Names
-from openprism.engine.prompts import appended, fence, prompt, with_system, without_tool_turns
+from openprism.engine.prompts import appended, fence, marker_of, prompt, with_system, without_tool_turns
 from openprism.engine.state import RunState
 
 _INSTRUCTION_TOKENS = 1200
@@ -25,9 +24,10 @@ class Brief:
         self._state = state
         self.answers = dict(zip(ascii_uppercase, answers, strict=False))
         self.names = Names({letter: reply.model for letter, reply in self.answers.items()})
-        # Panelists saw the seed as the material's marker; a hash that takes in their answers is beyond them.
-        digest = hashlib.sha256("".join([state.seed, *(reply.text for reply in answers)]).encode())
-        self._marker = digest.hexdigest()[:12]
+        # No model sees the seed. It keeps the marker from the headers' sources and a command's output too.
+        self._marker = marker_of("".join([state.seed, *(reply.text for reply in answers)]))
+        self._texts: dict[str, dict[str, str]] = {}
+        """The answers as each judge first got them, so that its repair starts with the same prompt."""
 
     @classmethod
     def shuffled(cls, state: RunState) -> "Brief":
@@ -53,7 +53,9 @@ class Brief:
         return not (seat.model.tiny or self._state.plan.client_tools or seat.params.response_format)
 
     def messages(self, seat: Seat, budget: Budget | None = None) -> tuple[Message, ...]:
-        conversation = appended(self._state.conversation, "\n\n".join(self._shown(seat, self._fitted(seat, budget))))
+        if seat.ref not in self._texts:
+            self._texts[seat.ref] = self._fitted(seat, budget)
+        conversation = appended(self._state.conversation, "\n\n".join(self._shown(seat, self._texts[seat.ref])))
         if not self._state.plan.client_tools:
             conversation = without_tool_turns(conversation)
         return with_system(conversation, *self.instructions(seat), seat.params.system)

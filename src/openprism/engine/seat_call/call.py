@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from openprism.core.backend import Access, Call, CallError, End, Model, Reason, Seat
+from openprism.core.backend import Access, Call, CallError, End, Model, Reason, Reuse, Seat
 from openprism.core.events import SeatRetrying
 from openprism.core.messages import Message, Params
 from openprism.core.request import Tool
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
 from openprism.engine.ceiling import Budget
-from openprism.engine.prompts import told_no_tools, without_tool_turns
+from openprism.engine.prompts import prompt, told_no_tools, without_tool_turns
 from openprism.engine.seat_call.allowance import cap_within
 from openprism.engine.seat_call.attempt import Attempt
 from openprism.engine.seat_call.deadline import Deadline
 from openprism.engine.seat_call.meter import Meter
 from openprism.engine.seat_call.reply_text import Reader
 from openprism.engine.seat_call.retries import wait_after
+from openprism.engine.seat_call.reuse import opening_reuse
 from openprism.engine.seat_call.silence import SilenceLimit
 from openprism.engine.seat_call.toolset import Toolset
 from openprism.engine.state import RunState
@@ -56,6 +57,9 @@ class SeatCall:
         self._tools = Toolset(state, index, tools if abilities.function_calls else ())
         self._access = access if access and abilities.own_tools else Access()
         self._client_tools = state.plan.client_tools if reader else ()
+        self._reuse = opening_reuse(state, index, writes_answer=reader is not None, round=round)
+        self._was_cached = False
+        """The provider has billed for storing the last prompt."""
         self._started = state.now()
         self._deadline: Deadline
         self._meter = Meter(state, seat, budget, is_judge=index is None)
@@ -145,6 +149,8 @@ class SeatCall:
         while True:
             # Some providers bind their reasoning to the tool list, so the last turn keeps it and forbids its use.
             last = tool_turns >= MAX_TOOL_TURNS or not self._meter.can_afford_tools(messages, self._tools.specs)
+            if last and tool_turns and await self._answers_when_told(messages):
+                return
             try:
                 await self._turn(messages, last)
             except CallError as error:
@@ -155,6 +161,18 @@ class SeatCall:
             messages = await self._after_tool_calls(messages, last)
             tool_turns += 1
 
+    async def _answers_when_told(self, messages: list[Message]) -> bool:
+        """Forbidding tools voids Anthropic's cache, so a model with a stored prompt is first told to stop in words."""
+        *earlier, result = messages
+        answered = False
+        if self._was_cached and result.role == "tool" and self._meter.can_afford_tools(messages, self._tools.specs):
+            self._reuse = Reuse.EARLIER
+            told = replace(result, text=f"{result.text}\n\n{prompt('last_tool_turn')}")
+            await self._turn([*earlier, told], last=False)
+            answered = not self.end.tool_calls
+        self._reuse = Reuse.NOTHING
+        return answered
+
     async def _after_tool_calls(self, messages: list[Message], last: bool) -> list[Message]:
         calls = self.end.tool_calls
         self.end = self.end._replace(tool_calls=())
@@ -162,6 +180,7 @@ class SeatCall:
             raise CallError("empty", "It called a tool in place of answering.", hint=_TRY_AGAIN)
         if last:  # Some servers ignore `tool_choice`.
             return self._without_tools(messages, "kept calling tools, so it was asked to answer without them")
+        self._reuse = Reuse.ALL
         messages = [*messages, Message("assistant", "".join(self._parts), tool_calls=calls, echo=self.end.echo)]
         results = await self._tools.results(calls)
         if not self._meter.can_answer(most_tokens([*messages, *results], self._tools.specs)):
@@ -187,11 +206,13 @@ class SeatCall:
     def _without_images(self, messages: Sequence[Message]) -> list[Message]:
         labels = ", ".join(image.label for message in messages for image in message.images)
         self._state.note(f"{self._seat.ref} cannot see images, so it answered without {labels}.")
-        notice = "\n\n(You cannot see the attached images. Say so where they matter.)"
-        return [replace(one, text=one.text + notice, images=()) if one.images else one for one in messages]
+        notice = "(You cannot see the attached images. Say so where they matter.)\n\n"
+        return [replace(one, text=notice + one.text, images=()) if one.images else one for one in messages]
 
     def _without_tools(self, messages: Sequence[Message], why: str) -> list[Message]:
         self._tools.take_away()
+        if self._reuse is Reuse.ALL:
+            self._reuse = Reuse.NOTHING
         self._state.note(f"{self._seat.ref} {why}.")
         return list(told_no_tools(without_tool_turns(messages)))
 
@@ -217,6 +238,7 @@ class SeatCall:
                 tools=specs,
                 tool_choice=choice,
                 access=self._access,
+                reuse=self._reuse,
                 attempt=attempt,
                 under_ceiling=plan.max_cost is not None,
                 via=plan.via,
@@ -266,8 +288,10 @@ class SeatCall:
         try:
             async with self._silence.enforced():
                 self.end = await attempt.run(self._seat.backend)
-            if attempt.usage and attempt.usage.cost_usd is None:
-                call = replace(call, model=await self._priced(call.model))
+            if usage := attempt.usage:
+                self._was_cached = usage.cache_write_tokens > 0
+                if usage.cost_usd is None:
+                    call = replace(call, model=await self._priced(call.model))
         except CallError as error:
             billed = attempt.started or not error.rejected
             raise

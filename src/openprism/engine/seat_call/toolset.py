@@ -8,7 +8,7 @@ from typing import Any
 from openprism.core.events import SeatTool
 from openprism.core.messages import Message, ToolCall, ToolSpec
 from openprism.core.request import Tool
-from openprism.engine.prompts import fence, new_marker
+from openprism.engine.prompts import fence
 from openprism.engine.state import RunState
 from openprism.errors import ConfigError, OpenPrismError
 
@@ -61,4 +61,4 @@ class Toolset:
         result = await self._tools[call.name].run(arguments)
         self.used[call.name] = None
         self.sources += map(redactor.text, result.sources)
-        return fence(f"{call.name} result (data)", result.text, new_marker())
+        return fence(f"{call.name} result (data)", result.text)

@@ -18,7 +18,7 @@ from openprism.engine.judge.writer import AnswerWriter, cut_off
 from openprism.engine.panel import ask_panel
 from openprism.engine.panel_edits import checked
 from openprism.engine.plan import Plan, PlannedCall, Strategy
-from openprism.engine.prompts import fence, new_marker, prompt
+from openprism.engine.prompts import fence, prompt
 from openprism.engine.solutions import Solution, picked, read_candidates, with_change, with_edits
 from openprism.engine.state import RunState
 from openprism.errors import UsageError
@@ -141,7 +141,7 @@ class _Judging:
         label, evidence = "the edit that failed", first.block
         if first.solution and first.solution.check:
             label, evidence = "the end of the command's output", first.solution.check.output
-        shown = fence(label, evidence, new_marker()) if evidence else ""
+        shown = fence(label, evidence) if evidence else ""
         ask = Template(prompt("repair")).substitute(fault=_fault(first), evidence=shown)
         # Its own text, with the letters: the names would end its blindness.
         turns = (*self._brief.messages(seat), Message("assistant", self._writer.reply.text), Message("user", ask))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from openprism.backends.direct.wires.cache_marks import Marks, cache_marks, marked, text_blocks
 from openprism.backends.direct.wires.thinking import anthropic_thinking
 from openprism.backends.direct.wires.wire import Json, arguments_of, echoed, refused, text_of
 from openprism.backends.facts import count, dig
@@ -25,6 +26,7 @@ class AnthropicWire:
     def __init__(self, call: Call, profile: ProviderProfile) -> None:
         self._call = call
         self._profile = profile
+        self._messages = list(zip(call.messages, cache_marks(call.messages, call.reuse), strict=True))
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._usage: Json = {}
@@ -38,9 +40,9 @@ class AnthropicWire:
     def body(self) -> Json:
         call, params = self._call, self._call.params
         body: Json = {"model": call.model.id, "max_tokens": call.max_tokens, "stream": True, "messages": self._turns()}
-        for message in call.messages:
+        for message, marks in self._messages:
             if message.role == "system":
-                body["system"] = message.text
+                body["system"] = text_blocks(message, marks) if marks else message.text
         if params.temperature is not None:
             body["temperature"] = params.temperature
         body |= anthropic_thinking(call, self._profile)
@@ -58,26 +60,26 @@ class AnthropicWire:
     def _turns(self) -> list[Json]:
         """Roles must alternate, so neighbours of one role are joined."""
         turns: list[Json] = []
-        for message in self._call.messages:
+        for message, marks in self._messages:
             if message.role == "system":
                 continue
             role = "assistant" if message.role == "assistant" else "user"
             if turns and turns[-1]["role"] == role:
-                turns[-1]["content"] += self._content(message)
+                turns[-1]["content"] += self._content(message, marks)
             else:
-                turns.append({"role": role, "content": self._content(message)})
+                turns.append({"role": role, "content": self._content(message, marks)})
         return turns
 
-    def _content(self, message: Message) -> list[Json]:
+    def _content(self, message: Message, marks: Marks | None) -> list[Json]:
         if blocks := echoed(message, self._call, self.name):
             return list(blocks)
         blocks = [image_block(image) for image in message.images]
-        if message.text.strip():
-            blocks.append({"type": "text", "text": message.text})
-        elif not (blocks or message.tool_calls):  # An empty text block is rejected.
+        blocks += text_blocks(message, None if message.role == "tool" else marks)
+        if not (blocks or message.tool_calls):  # An empty text block is rejected.
             blocks.append({"type": "text", "text": "(empty)"})
         if message.role == "tool":
-            return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
+            result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
+            return [marked(result, bool(marks and marks.end))]
         calls = (
             {"type": "tool_use", "id": c.id, "name": c.name, "input": _object(c.arguments)} for c in message.tool_calls
         )

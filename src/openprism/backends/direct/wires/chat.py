@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+from openprism.backends.direct.wires.cache_marks import Marks, cache_marks, text_blocks
 from openprism.backends.direct.wires.thinking import chat_thinking
 from openprism.backends.direct.wires.tool_fragments import ToolFragments
 from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.backends.facts import count, dig, number
 from openprism.config.provider_table import ProviderProfile
-from openprism.core.backend import Call, CallError, Chunk, End, Text, Thought, Usage
+from openprism.core.backend import Call, CallError, Chunk, End, Reuse, Text, Thought, Usage
 from openprism.core.messages import Echo, Message, ToolCall
 
 _TRUNCATED = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
@@ -48,7 +49,7 @@ class ChatWire:
         }
         body: Json = {
             "model": call.model.id,
-            "messages": [self._message(message) for message in tool_images_apart(call.messages)],
+            "messages": self._messages(),
             "stream": True,
             profile.cap: call.max_tokens,
             **{name: value for name, value in optional.items() if value is not None},
@@ -70,12 +71,20 @@ class ChatWire:
                 body["tool_choice"] = {"type": "function", "function": {"name": call.tool_choice}}
         return body
 
-    def _message(self, message: Message) -> Json:
+    def _messages(self) -> list[Json]:
+        call = self._call
+        messages = list(tool_images_apart(call.messages))
+        reuse = call.reuse if call.model.family in self._profile.cache_marks else Reuse.NOTHING
+        return list(map(self._message, messages, cache_marks(messages, reuse)))
+
+    def _message(self, message: Message, marks: Marks | None) -> Json:
         sent: Json = {"role": message.role, "content": message.text}
-        if message.images:
+        plain = [{"type": "text", "text": message.text}]
+        texts = text_blocks(message, marks) or plain
+        if message.images or texts != plain:
             images = ({"type": "image_url", "image_url": {"url": image.url}} for image in message.images)
-            sent["content"] = [{"type": "text", "text": message.text}, *images]
-        if message.tool_call_id:
+            sent["content"] = [*texts, *images]
+        if message.role == "tool" and message.tool_call_id:
             sent["tool_call_id"] = message.tool_call_id
         if message.tool_calls:
             sent["content"] = message.text or None

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from openprism.backends.direct.wires.wire import Json
 from openprism.config.provider_table import ProviderProfile, Thinking
-from openprism.core.backend import Call
+from openprism.core.backend import Call, Reuse
 from openprism.core.effort import nearest_effort
 
 _ROOM_TO_THINK = 4096
 """Tokens. Under a smaller cap, reasoning that nobody asked for could leave no room for the answer."""
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 24_000, "max": 48_000}
 _SMALLEST_BUDGET = 1024
+_BUDGET_STEP = 4096
 _ON: dict[Thinking, Json] = {
     "reasoning_effort": {},
     "reasoning": {"reasoning": {"enabled": True}},
@@ -70,7 +71,11 @@ def _level(call: Call, levels: Sequence[str]) -> str | None:
 
 def _budget(call: Call) -> int:
     """For a model that takes a number of tokens in place of a level. A quarter of the cap is kept for the answer."""
-    return max(_SMALLEST_BUDGET, min(_BUDGETS[_effort(call) or "high"], call.max_tokens * 3 // 4))
+    wanted, room = _BUDGETS[_effort(call) or "high"], call.max_tokens * 3 // 4
+    if _BUDGET_STEP < room < wanted and call.reuse is not Reuse.NOTHING:
+        # The cap shrinks as a conversation grows, and each new budget voids the cache. So it moves in large steps.
+        room -= room % _BUDGET_STEP
+    return max(_SMALLEST_BUDGET, min(wanted, room))
 
 
 def chat_thinking(call: Call, profile: ProviderProfile) -> Json:
