@@ -297,3 +297,8 @@ def test_a_gateway_request_with_a_format_is_written_by_the_judge(world):
     world.provider.script("gpt-6", '{"code": 1}')
     done = world.run("Write it", mode="code", remote=True, params=Params(response_format={"type": "json_object"}))
     assert done.answer == '{"code": 1}'
+
+
+def test_a_moved_file_is_listed_once(world):
+    world.provider.script("*", "*** Move File: calc.py -> lib/calc.py")
+    assert "in 1 file (calc.py -> lib/calc.py)." in world.cli(*CODE).stderr

@@ -40,12 +40,14 @@ def change_line(run: Run) -> str | None:
     """The size of a code run's change, and its files."""
     if not run.files:
         return None
-    paths = ", ".join(file.path for file in run.files)
     if not run.patch:  # It was saved before runs had patches.
-        return f"Files: {paths}"
-    from openprism.verify.patch import patch_size
+        return f"Files: {', '.join(file.path for file in run.files)}"
+    from openprism.verify.patch import patch_size, with_own_patch
 
-    return f"Change: {patch_size(run.patch)} ({paths})."
+    paths = (
+        f"{file.moved_from} -> {file.path}" if file.moved_from else file.path for file in with_own_patch(run.files)
+    )
+    return f"Change: {patch_size(run.patch)} ({', '.join(paths)})."
 
 
 def apply_line(run: Run) -> str | None:
