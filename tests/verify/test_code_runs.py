@@ -15,7 +15,7 @@ from tests.support.editing import block, letter_of, picks, tree
 from tests.support.mcp import Host
 from tests.support.provider import HANG, Fail, Say, judged
 from tests.support.terminal import Terminal
-from tests.support.world import KEY, solo, wait_until
+from tests.support.world import KEY, git, solo, wait_until
 
 CALC = 'def add(a, b):\n    """The sum."""\n    return a - b\n'
 FIX = block("calc.py", "    return a - b\n", "    return a + b\n")
@@ -302,3 +302,16 @@ def test_a_gateway_request_with_a_format_is_written_by_the_judge(world):
 def test_a_moved_file_is_listed_once(world):
     world.provider.script("*", "*** Move File: calc.py -> lib/calc.py")
     assert "in 1 file (calc.py -> lib/calc.py)." in world.cli(*CODE).stderr
+
+
+@pytest.mark.parametrize("folder", [".", "my web"])
+def test_git_applies_the_patch_of_a_project_in_a_subfolder(world, folder):
+    world.write({"my web/calc.py": CALC})
+    git(world, "init")
+    world.provider.script("*", FIX + block("new.py", "", "x = 1\n"))
+    world.cli(*CODE, cwd=world.project / "my web")
+    world.write({"fix.patch": world.cli("show", "--patch").stdout}, world.home)
+    git(world, "-C", folder, "apply", world.home / "fix.patch")
+    assert (world.project / "my web/calc.py").read_text() == FIXED
+    assert (world.project / "my web/new.py").read_text() == "x = 1\n"
+    assert (world.project / "calc.py").read_text() == CALC

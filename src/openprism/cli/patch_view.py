@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TextIO
 
 import typer
@@ -9,7 +10,8 @@ import typer
 from openprism.cli.output import safe
 from openprism.core.results import Run
 from openprism.errors import OpenPrismError
-from openprism.verify.patch import patch_size
+from openprism.evidence.files.ignore_rules import repository_of
+from openprism.verify.patch import parse_patch, patch_size
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -34,10 +36,24 @@ def draw_patch(patch: str, stream: TextIO) -> None:
 
 def print_patch(run: Run) -> None:
     """A pipe or a file gets the exact bytes."""
+    patch = _patch_for_git(run)
     if sys.stdout.isatty():
-        draw_patch(patch_of(run), sys.stdout)
+        draw_patch(patch, sys.stdout)
     else:
-        sys.stdout.buffer.write(patch_of(run).encode())
+        sys.stdout.buffer.write(patch.encode())
+
+
+def _patch_for_git(run: Run) -> str:
+    """Git reads paths from the top of the repository. In a subfolder it skips the others, and still exits with 0."""
+    patch = patch_of(run)
+    if run.project is None:
+        return patch
+    project = Path(run.project)
+    top = repository_of(project)
+    if top is None or top == project or not project.is_dir():
+        return patch
+    folder = project.relative_to(top).as_posix()
+    return "".join(str(part.under(folder)) for part in parse_patch(patch, run.files))
 
 
 def _coloured(lines: list[str]) -> list[str]:

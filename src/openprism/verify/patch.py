@@ -56,6 +56,14 @@ class FilePatch:
             hunks=tuple(map(_reversed, self.hunks)),
         )
 
+    def under(self, folder: str) -> "FilePatch":
+        """With its paths as they are from above the project, which is at `folder`."""
+        return replace(
+            self,
+            old_path=self.old_path and f"{folder}/{self.old_path}",
+            new_path=self.new_path and f"{folder}/{self.new_path}",
+        )
+
     def applied_to(self, text: str, key: str = HIDDEN) -> str:
         """By position alone, so the caller must know that `text` is the right one. `key` fills new lines."""
         old, at = split_lines(text), 0
