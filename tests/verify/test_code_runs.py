@@ -315,3 +315,16 @@ def test_git_applies_the_patch_of_a_project_in_a_subfolder(world, folder):
     assert (world.project / "my web/calc.py").read_text() == FIXED
     assert (world.project / "my web/new.py").read_text() == "x = 1\n"
     assert (world.project / "calc.py").read_text() == CALC
+
+
+@pytest.mark.parametrize("applied", [False, True])
+def test_a_follow_up_says_if_the_last_change_was_not_applied(world, applied):
+    world.cli(*CODE)
+    if applied:
+        world.cli("apply")
+    world.provider.requests.clear()
+    world.provider.script("*", block("calc.py", "def add(a, b):\n", "def add(a, b=0):\n"))
+    done = world.cli("-c", "Make b optional too")
+    assert done.returncode == 0, done.stderr
+    told = [done.stderr, *(request.text for request in world.provider.requests)]
+    assert ["has not been applied" in text for text in told] == [not applied] * 5

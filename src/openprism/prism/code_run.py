@@ -22,6 +22,13 @@ if TYPE_CHECKING:
     from openprism.verify.workspace import ProjectWorkspace
 
 SEES_NO_FILES = "The panel sees none of your files."
+_UNAPPLIED = Material(
+    "the state of the project",
+    "The diff in the last answer has not been applied, so the files are as they were before it. "
+    "New edits start from those files, and only what they contain is kept: they need to repeat what is still wanted "
+    "of that diff.",
+)
+_UNAPPLIED_NOTE = "The last turn's change has not been applied, so the models are asked for one that takes its place."
 
 
 class CodeRun:
@@ -87,6 +94,8 @@ class CodeRun:
             return replace(plan, notes=(*plan.notes, note))
         has_files = self._named or any(path.is_relative_to(root) for path in talk.paths)
         plan = replace(plan, workspace=workspace, asks_for_edits=has_files and plan.strategy.takes_edits)
+        if plan.asks_for_edits and await asyncio.to_thread(_last_change_is_unapplied, workspace, self._thread):
+            plan = replace(plan, material=(*plan.material, _UNAPPLIED), notes=(*plan.notes, _UNAPPLIED_NOTE))
         return replace(plan, verifier=self._verifier)
 
     async def with_baseline(self, plan: Plan, talk: Conversation) -> Plan:
@@ -163,3 +172,13 @@ def _has_moved_on(workspace: "ProjectWorkspace", turn: Turn | None) -> bool:
     checks = [reply.check for reply in turn.run.panel if reply.check]
     files = [*turn.run.files, *(file for check in checks for file in check.files)]
     return not all(map(workspace.starts_from, files))
+
+
+def _last_change_is_unapplied(workspace: "ProjectWorkspace", thread: Thread) -> bool:
+    """Models take their last answer for done, and would write edits to text that is not there."""
+    if thread.rejudged or not thread.turns:
+        return False
+    last = thread.turns[-1]
+    if not last.run.files or _project_of(last) != workspace.root:
+        return False
+    return all(map(workspace.starts_from, last.run.files))
