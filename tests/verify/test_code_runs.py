@@ -328,3 +328,26 @@ def test_a_follow_up_says_if_the_last_change_was_not_applied(world, applied):
     assert done.returncode == 0, done.stderr
     told = [done.stderr, *(request.text for request in world.provider.requests)]
     assert ["has not been applied" in text for text in told] == [not applied] * 5
+
+
+GUARD = block("calc.py", '    """The sum."""\n', '    """The sum."""\n    a += 1\n')
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [GUARD, FIX, GUARD + FIX, "```diff\n--- a/calc.py\n+++ b/calc.py\n@@\n-    return a - b\n+    return a + b\n```\n"],
+)
+def test_a_judge_that_repeats_the_picked_edits_does_not_make_them_twice(world, quote):
+    world.write({"calc.py": CALC + "\n\nX = 1\n"})
+    world.provider.script("*", GUARD + FIX)
+    own = block("calc.py", "X = 1\n", "X = 2\n")
+    world.provider.script("gpt-6", judged(f"Pick: A\nIt subtracted.\n\n{quote}\n{own}"))
+    done = run(world)
+    assert done.files[0].content == FIXED.replace("    return", "    a += 1\n    return") + "\n\nX = 2\n"
+    assert len(world.provider.seen("gpt-6")) == 1
+
+
+def test_a_judge_can_make_the_picked_edit_in_another_place(world):
+    world.write({"calc.py": CALC + "\n\ndef plus(a, b):\n    return b - a\n"})
+    world.provider.script("gpt-6", judged("Pick: A\n" + block("calc.py", "    return b - a\n", "    return a + b\n")))
+    assert run(world).files[0].content.count("a + b") == 2

@@ -12,6 +12,7 @@ from openprism.verify.edits.placement import with_block, with_hunks
 from openprism.verify.edits.reader import Reader
 from openprism.verify.edits.search_replace import SEARCH
 from openprism.verify.edits.unlabelled import is_excerpt
+from openprism.verify.line_diff import differences
 
 
 class Files(Protocol):
@@ -51,7 +52,9 @@ def apply_reply(
     applied = []
     for edit in reader.edits(now.texts if now else ()):
         try:
-            if not applier.only_quotes(edit):
+            if applier.repeats_earlier(edit, reader.lines):
+                applied.append(edit)
+            elif not applier.only_quotes(edit):
                 applier.apply(edit, reader.lines)
                 applied.append(edit)
         except EditError as error:
@@ -65,6 +68,16 @@ def refuse_cut_off(truncated: bool) -> None:
             "the reply was cut off at the output limit, so edits may be missing. "
             "Write less: only the lines that change, in SEARCH/REPLACE blocks"
         )
+
+
+def _changed_lines(before: Buffer, after: Buffer) -> set[tuple[int, str | None]]:
+    """Each removed line by its place, and each added line by the place where its run begins."""
+    old, new = before.texts, after.texts
+    changed: set[tuple[int, str | None]] = set()
+    for removed, added in differences(old, new):
+        changed.update((at, None) for at in removed)
+        changed.update((removed.start, new[at]) for at in added)
+    return changed
 
 
 class _Applier:
@@ -93,6 +106,24 @@ class _Applier:
             return False
         versions = filter(None, (self.current(path), self._files.buffer(path)))
         return self.current(path) is not None and any(is_excerpt(edit.lines, buffer.texts) for buffer in versions)
+
+    def repeats_earlier(self, edit: Edit, reply: list[str]) -> bool:
+        """A judge may restate the edits that it picked. Made again, they would fail, or add their lines twice."""
+        if not (self._earlier and edit.path and isinstance(edit, Replace | Update)):
+            return False
+        path = self._files.resolve(edit.path)
+        if (picked := self._earlier.get(path)) is None:
+            return False
+        original = self._files.buffer(picked.origin or path) or Buffer()
+        try:
+            if isinstance(edit, Replace):
+                edited = with_block(path, original, edit.old, edit.new)
+            else:
+                edited = with_hunks(path, original, edit.hunks, reply)
+        except EditError:
+            return False
+        changed = _changed_lines(original, edited)
+        return bool(changed) and changed <= _changed_lines(original, picked)
 
     def apply(self, edit: Edit, reply: list[str]) -> None:
         if not edit.path and not isinstance(edit, Write):
