@@ -170,3 +170,12 @@ def test_azure_deployments_have_to_be_named(world):
     mine, listed = world.run(panel="azure/mine,azure/gpt-6", judged=False).panel
     assert (mine.ok, listed.reason) == (True, "unknown_model")
     assert "only your own deployments" in listed.error
+
+
+def test_a_header_is_hidden_only_if_it_may_be_a_credential(world):
+    plain = {"Accept": "application/json", "X-Region": "us-east-1", "HTTP-Referer": "https://example.com/app2"}
+    secret = {"X-Auth": "ab12-cd34-ef56", "X-Gate": "9f8a7b6c5d4e3f2a"}
+    world.env["GATE"] = "zz91-yy82-xx73"
+    world.configure(headers=plain | secret | {"X-Other": "env:GATE"})
+    world.provider.script("glm-5", " ".join([*plain.values(), *secret.values(), world.env["GATE"]]))
+    assert world.run().panel[0].text == " ".join(plain.values()) + " [key hidden]" * 3

@@ -55,6 +55,7 @@ class Config:
         """Every value that is set as a key, dummies too. The `Redactor` decides which to hide."""
         for provider in self.providers.values():
             yield from provider.secrets()
+            yield from (self.env.get(name, "") for name in provider.header_variables)
         yield from (value for name, value in self.env.items() if name in _OTHER_SECRETS or name.endswith("_API_KEY"))
         for preset in self.presets.values():
             if preset.search and preset.search.api_key:

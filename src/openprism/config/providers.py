@@ -12,6 +12,9 @@ from openprism.config.environment import Environment
 from openprism.config.provider_table import TABLE, ProviderProfile
 from openprism.errors import ConfigError
 
+_CREDENTIAL_HEADER = re.compile(r"key|token|auth|secret|pass|cookie|credential|session|sig|jwt|access")
+_RANDOM_TEXT = re.compile(r"[A-Za-z0-9]{12}")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Provider:
@@ -24,7 +27,7 @@ class Provider:
     """Where its key, or its entry, is set."""
     api_key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """By lower-case name. Their values count as keys."""
+    """By lower-case name."""
     header_variables: tuple[str, ...] = ()
     stream: bool = True
     models: tuple[str, ...] | None = None
@@ -66,7 +69,9 @@ class Provider:
     def secrets(self) -> Iterator[str]:
         if self.api_key:
             yield self.api_key
-        for value in self.headers.values():
+        for name, value in self.headers.items():
+            if not (_CREDENTIAL_HEADER.search(name) or _RANDOM_TEXT.search(value)):
+                continue  # Code and answers hold such values as application/json too.
             yield value
             if credential := re.fullmatch(r"(?i)(?:bearer|basic|token) +(\S+)", value):
                 yield credential[1]
