@@ -351,3 +351,13 @@ def test_a_judge_can_make_the_picked_edit_in_another_place(world):
     world.write({"calc.py": CALC + "\n\ndef plus(a, b):\n    return b - a\n"})
     world.provider.script("gpt-6", judged("Pick: A\n" + block("calc.py", "    return b - a\n", "    return a + b\n")))
     assert run(world).files[0].content.count("a + b") == 2
+
+
+def test_a_judge_may_quote_the_diff_of_a_new_file(world):
+    diff = (
+        "```diff\ndiff --git a/n.py b/n.py\nnew file mode 100644\n--- /dev/null\n+++ b/n.py\n@@ -0,0 +1 @@\n+n = 1\n```"
+    )
+    world.provider.script("*", diff)
+    world.provider.script("gpt-6", judged(f"Pick: A\nIt is short.\n\n{diff}"))
+    assert run(world).answer.startswith("It is short.")
+    assert len(world.provider.seen("gpt-6")) == 1

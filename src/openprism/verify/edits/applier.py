@@ -109,11 +109,13 @@ class _Applier:
 
     def repeats_earlier(self, edit: Edit, reply: list[str]) -> bool:
         """A judge may restate the edits that it picked. Made again, they would fail, or add their lines twice."""
-        if not (self._earlier and edit.path and isinstance(edit, Replace | Update)):
+        if not (self._earlier and edit.path and isinstance(edit, Replace | Update | Write)):
             return False
         path = self._files.resolve(edit.path)
         if (picked := self._earlier.get(path)) is None:
             return False
+        if isinstance(edit, Write):
+            return edit.lines == picked.texts and edit.final_newline == picked.final_newline
         original = self._files.buffer(picked.origin or path) or Buffer()
         try:
             if isinstance(edit, Replace):
