@@ -65,7 +65,8 @@ def test_the_command_examples_run(world, name):
     for variable in ("OPENAI", "ZAI"):
         world.env |= {f"{variable}_API_KEY": KEY, f"{variable}_BASE_URL": world.provider.url}
     world.configure(free=True)
-    world.write({"src/dates.py": "x = 1\n", "design.md": "A design."})
+    world.write({"src/dates.py": "x = 1\n", "design.md": "A design.", "queue.c": "int head;\n"})
+    world.provider.models += [{"id": "claude-opus-5"}, {"id": "gemini-3-pro"}]
     world.provider.script("gpt-6", judged("Pick: A\nFine.\nWinner: tie"))
     lines = [line for block in blocks(name, "sh") for line in block.splitlines()]
     # The other pages' own tests run the examples that need a host, a server or a sandbox.
