@@ -132,11 +132,13 @@ def test_edits_that_do_not_apply_get_one_retry_and_both_tries_are_kept(world):
     assert "a * b" not in world.provider.seen("gpt-6")[0].text
 
 
-@pytest.mark.parametrize(("first", "calls"), [(answer({"calc.py": FIXED}), 2), (FIX, 1)])
-def test_a_cut_off_reply_is_refused_and_retried_only_if_edits_would_be_shorter(world, first, calls):
+@pytest.mark.parametrize("first", [answer({"calc.py": FIXED}), FIX[:-25]], ids=["whole file", "edits"])
+def test_a_cut_off_reply_is_refused_and_asked_for_again_in_short(world, first):
     world.provider.script("glm-5", Say(first, finish="length"), FIX)
     seat = run(world).panel[0]
-    assert (len(world.provider.seen("glm-5")), bool(seat.edit_error)) == (calls, calls == 1)
+    _, retry = world.provider.seen("glm-5")
+    assert "Write less" in retry.text
+    assert (seat.edit_error, seat.truncated) == (None, False)
 
 
 def test_no_judge_is_paid_when_no_edits_apply(world):

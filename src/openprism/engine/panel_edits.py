@@ -62,10 +62,8 @@ async def _change_of_seat(state: RunState, index: int, reply: Reply) -> Change |
 def _may_retry(state: RunState, index: int, reply: Reply) -> bool:
     if (state.hurry and state.hurry.is_set()) or not state.allowed(1):
         return False
-    if not reply.truncated:
-        return True
-    # The same cap would cut it off again, unless it can turn from whole files to edits.
-    return not (state.plan.panel[index].model.tiny or "<<<<<<< SEARCH" in reply.text)
+    # A tiny model writes only whole files, so the same cap would cut it off again.
+    return not (reply.truncated and state.plan.panel[index].model.tiny)
 
 
 async def _ask_again(state: RunState, index: int, first: Reply, error: EditError) -> Reply:
