@@ -7,7 +7,8 @@ import pytest
 
 from openprism import Request
 from openprism.config.backends import BACKENDS, BackendRow
-from openprism.core.backend import Backend, End, Model, Text
+from openprism.core.backend import Backend, End, Text
+from openprism.core.model import Model
 from openprism.engine import strategies
 from openprism.engine.budget import estimate
 from openprism.engine.judge.brief import Brief

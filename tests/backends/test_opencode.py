@@ -17,7 +17,8 @@ from openprism.backends.failures import MALFORMED
 from openprism.backends.opencode.dialect import Prompt, keys_in
 from openprism.backends.opencode.v1 import V1
 from openprism.backends.opencode.v2 import V2
-from openprism.core.backend import Access, CallError, Model, Text, Thought
+from openprism.core.backend import Access, CallError, Text, Thought
+from openprism.core.model import Model
 from openprism.errors import ConfigError, NotInstalledError
 from tests.support.fake_programs import install
 from tests.support.provider import Fail

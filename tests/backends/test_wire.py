@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from openprism.core.backend import Call, CallError, End, Text, Thought, Usage
+from openprism.core.backend import Call, CallError, End, Text, Thought
 from openprism.core.families import family_of, looks_like_chat
 from openprism.core.messages import Message
+from openprism.core.usage import Usage
 from openprism.engine.seat_call.reasoning import ReasoningFilter
 from tests.support.provider import Raw
 

@@ -2,7 +2,8 @@
 
 from hypothesis import strategies as st
 
-from openprism.core.backend import Call, Model
+from openprism.core.backend import Call
+from openprism.core.model import Model
 
 CALL = Call(Model("hub", "m", "unknown"), (), 100)
 CUTS = st.lists(st.integers(0, 400), max_size=40)

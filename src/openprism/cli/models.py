@@ -7,7 +7,7 @@ import typer
 from openprism.cli.output import say, show, show_json, table
 
 if TYPE_CHECKING:
-    from openprism.core.backend import Model
+    from openprism.core.model import Model
 
 
 def _described(model: "Model") -> dict[str, object]:

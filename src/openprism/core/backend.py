@@ -1,111 +1,22 @@
 """The one seam between the engine and a model."""
 
-import math
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from datetime import UTC, datetime
 from enum import Enum, auto
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from openprism.core.finding import Finding
 from openprism.core.messages import Echo, Message, Params, ToolCall, ToolSpec
-from openprism.core.prices import LongPrompt, Peak, Rates
+from openprism.core.model import Model
+from openprism.core.usage import Usage
 from openprism.errors import OpenPrismError, UsageError
 
 Reason = Literal[
     "auth", "no_credit", "rate_limited", "unknown_model", "too_long", "timeout", "empty", "refused", "cut", "upstream"
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class Model:
-    """What is known of a model. A fact that is not known is None."""
-
-    provider: str
-    id: str
-    family: str
-    _: KW_ONLY
-    chat: bool = True
-    input_price: float | None = None
-    """USD per million tokens, as is `output_price`."""
-    output_price: float | None = None
-    cached_price: float | None = None
-    cache_write_price: float | None = None
-    reasoning_price: float | None = None
-    long_prompts: tuple[LongPrompt, ...] = ()
-    """Shortest first."""
-    peaks: tuple[Peak, ...] = ()
-    caps_reasoning: bool = True
-    """Its output cap bounds its reasoning too."""
-    context: int | None = None
-    max_output: int | None = None
-    images: bool | None = None
-    tools: bool | None = None
-    reasoning: bool | None = None
-    efforts: tuple[str, ...] = ()
-    released: float | None = None
-    """Unix time."""
-    line: str | None = None
-    """The product line, by its maker's or the catalogue's name for it."""
-    score: float | None = None
-    """A published benchmark index; higher is stronger."""
-    by_name_only: bool = False
-    """Never seated by default: retired, or hosted by someone whom the user did not choose."""
-    tiny: bool = False
-    """Too small to follow the full prompts, so it gets the short ones."""
-
-    @property
-    def ref(self) -> str:
-        return f"{self.provider}/{self.id}"
-
-    @property
-    def free(self) -> bool:
-        return self.input_price == self.output_price == 0
-
-    @property
-    def priced(self) -> bool:
-        return self.input_price is not None and self.output_price is not None
-
-    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        """Now, with nothing cached."""
-        return self.bill(Usage(input_tokens, output_tokens))
-
-    def bill(self, usage: "Usage") -> float | None:
-        """What a call that has just ended costs at this model's prices."""
-        if not self.priced or usage.input_tokens is None or usage.output_tokens is None:
-            return None
-        now = datetime.fromtimestamp(time.time(), UTC)
-        rates = next((peak.rates for peak in self.peaks if peak.holds(now)), self._rates(usage.input_tokens))
-        fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
-        read = fresh * rates.input + usage.cached_tokens * rates.read + usage.cache_write_tokens * rates.write
-        thought = min(usage.reasoning_tokens, usage.output_tokens)
-        return (read + (usage.output_tokens - thought) * rates.output + thought * rates.thought) / 1e6
-
-    def most_cost(self, input_tokens: int, output_tokens: int) -> float:
-        """No call of this size is billed more. Infinite if there is no known price."""
-        if not self.priced:
-            return math.inf
-        rates = self.highest_rates(input_tokens)
-        return (input_tokens * rates.input + output_tokens * rates.output) / 1e6
-
-    def highest_rates(self, input_tokens: int) -> Rates:
-        """In peak hours, with all input written to the cache and all output spent on reasoning."""
-        possible = [self._rates(0), self._rates(input_tokens), *(peak.rates for peak in self.peaks)]
-        return Rates(max(one.write for one in possible), max(max(one.output, one.thought) for one in possible))
-
-    def _rates(self, input_tokens: int) -> Rates:
-        for tier in reversed(self.long_prompts):
-            if input_tokens > tier.above:
-                return tier.rates
-        assert self.input_price is not None
-        assert self.output_price is not None
-        return Rates(
-            self.input_price, self.output_price, self.cached_price, self.cache_write_price, self.reasoning_price
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,19 +111,6 @@ class Status(NamedTuple):
     text: str
     queued: bool = False
     """The seat's clock stops until the next status."""
-
-
-class Usage(NamedTuple):
-    """Totals for this call so far; a later one replaces an earlier one. Output includes reasoning."""
-
-    input_tokens: int | None
-    output_tokens: int | None
-    cost_usd: float | None = None
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    """Like `cached_tokens`, a part of `input_tokens`."""
-    reasoning_tokens: int = 0
-    """A part of `output_tokens`."""
 
 
 class End(NamedTuple):

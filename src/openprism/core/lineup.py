@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from openprism.core.backend import Model
+from openprism.core.model import Model
 from openprism.core.model_names import Tier, read_name
 
 CHEAP_PRICE = 4.0

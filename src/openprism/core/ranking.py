@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import median_low
 
-from openprism.core.backend import Model
 from openprism.core.families import MAKERS, ROUTER, UNKNOWN, maker_named
 from openprism.core.lineup import RECENT, in_order, is_cheap
+from openprism.core.model import Model
 from openprism.core.model_names import Tier, read_name
 
 PRICE_CEILING = 60.0

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from openprism.core.backend import Model, Seat
+from openprism.core.backend import Seat
 from openprism.core.families import distinct
+from openprism.core.model import Model
 from openprism.core.results import Grade
 from openprism.engine.caps import SMALLEST_ANSWER, output_cap
 from openprism.engine.ceiling import Shares, call_costs, planned_conversation

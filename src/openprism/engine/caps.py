@@ -1,6 +1,7 @@
 """How much a seat may write, and how much it needs to finish."""
 
-from openprism.core.backend import Model, Seat
+from openprism.core.backend import Seat
+from openprism.core.model import Model
 from openprism.engine.plan import Plan
 
 SMALLEST_ANSWER = 256

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, Context
 
 from openprism.base.options import option, option_set_to
-from openprism.core.backend import Model, Seat
+from openprism.core.backend import Seat
 from openprism.core.messages import Message
+from openprism.core.model import Model
 from openprism.core.tokens import most_tokens, text_tokens
 from openprism.engine.caps import answer_within, output_cap, room_to_finish
 from openprism.engine.plan import Plan

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from openprism.core.backend import Model, Seat
+from openprism.core.backend import Seat
 from openprism.core.events import SeatReplaced, SeatRetrying
+from openprism.core.model import Model
 from openprism.core.presets import place_of_seat
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens

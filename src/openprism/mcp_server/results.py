@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from openprism.core.backend import Model
+from openprism.core.model import Model
 from openprism.core.ranking import strength
 from openprism.core.results import Run
 from openprism.core.wording import failure_line, unjudged_text

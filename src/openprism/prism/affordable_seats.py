@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from openprism.config.backends import program_backends
-from openprism.core.backend import Model, Seat
+from openprism.core.backend import Seat
+from openprism.core.model import Model
 from openprism.core.presets import Preset
 from openprism.core.ranking import Ranking
 from openprism.engine.caps import room_to_finish

@@ -13,8 +13,9 @@ from openprism.base.redaction import Redactor
 from openprism.config.backends import BACKENDS, panel_backends, program_backends
 from openprism.config.config import Config
 from openprism.config.first_steps import nothing_configured
-from openprism.core.backend import Backend, Model, Seat
+from openprism.core.backend import Backend, Seat
 from openprism.core.finding import Finding, failure
+from openprism.core.model import Model
 from openprism.core.ranking import rank
 from openprism.errors import ConfigError, NotInstalledError, OpenPrismError, UsageError
 

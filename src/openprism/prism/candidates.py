@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from openprism.config.backends import program_backends
-from openprism.core.backend import Backend, Model, Reason, Reserves, Seat
+from openprism.core.backend import Backend, Reason, Reserves, Seat
+from openprism.core.model import Model
 from openprism.core.ranking import Ranking, rank
 from openprism.prism.refusals import Refusals
 

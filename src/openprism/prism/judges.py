@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
 from openprism.config.backends import BACKENDS
-from openprism.core.backend import Backend, Model, Seat
+from openprism.core.backend import Backend, Seat
 from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of, maker_named
+from openprism.core.model import Model
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.ranking import strength
 from openprism.core.thread import ThreadSettings

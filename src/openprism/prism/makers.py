@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from openprism.config.backends import BACKENDS, program_backends
-from openprism.core.backend import Backend, Model, Offer, Seat
+from openprism.core.backend import Backend, Offer, Seat
 from openprism.core.families import maker_named, words
+from openprism.core.model import Model
 from openprism.errors import UsageError
 from openprism.prism.backends import BackendChoice
 from openprism.prism.programs import signed_in

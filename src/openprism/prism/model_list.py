@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from openprism.config.backends import program_backends
-from openprism.core.backend import Model
+from openprism.core.model import Model
 from openprism.core.presets import Preset
 from openprism.core.ranking import rank
 from openprism.core.request import Request

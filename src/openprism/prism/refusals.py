@@ -7,7 +7,8 @@ from pathlib import Path
 
 from openprism.backends import disk_cache
 from openprism.backends.facts import number
-from openprism.core.backend import Backend, Model, Reason
+from openprism.core.backend import Backend, Reason
+from openprism.core.model import Model
 
 _QUOTA_SECONDS = 3600.0
 """Credit is soon added, and quotas reset."""

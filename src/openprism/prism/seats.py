@@ -8,8 +8,9 @@ from openprism.base.options import option
 from openprism.config.backends import BACKENDS, program_backends
 from openprism.config.config import Config
 from openprism.config.ollama import OLLAMA
-from openprism.core.backend import Backend, Model, Seat
+from openprism.core.backend import Backend, Seat
 from openprism.core.families import ROUTER, UNKNOWN
+from openprism.core.model import Model
 from openprism.core.presets import Preset, SeatSpec
 from openprism.core.request import Request
 from openprism.engine.tasks import TASKS

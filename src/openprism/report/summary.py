@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from openprism.core import events
-from openprism.core.backend import Model
+from openprism.core.model import Model
 from openprism.core.results import Attached, Reply, Run
 from openprism.core.wording import failure_line, usd
 from openprism.engine.budget import estimate

@@ -25,9 +25,10 @@ from openprism.config.first_steps import nothing_configured
 from openprism.config.ollama import HOST_VARIABLE, OLLAMA, is_own_ollama, ollama_provider
 from openprism.config.provider_table import NAME_DEPLOYMENTS
 from openprism.config.providers import Provider
-from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Model, Offer, Status, is_ollama_cloud
+from openprism.core.backend import Abilities, Backend, Call, CallError, Chunk, Offer, Status, is_ollama_cloud
 from openprism.core.families import CLAUDE_ALIASES, family_of, looks_like_chat, looks_tiny, words
 from openprism.core.finding import Finding, failure
+from openprism.core.model import Model
 from openprism.errors import ConfigError, UsageError
 
 _VENDORS = {"meta": "meta-llama", "mistral": "mistralai", "xai": "x-ai", "kimi": "moonshotai", "glm": "z-ai"}

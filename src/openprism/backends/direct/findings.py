@@ -4,8 +4,9 @@ import difflib
 from collections.abc import Sequence
 
 from openprism.config.providers import Provider
-from openprism.core.backend import CallError, Model
+from openprism.core.backend import CallError
 from openprism.core.finding import Finding, failure
+from openprism.core.model import Model
 
 
 def provider_finding(provider: Provider, problem: CallError | None, models: int) -> Finding:

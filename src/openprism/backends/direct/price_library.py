@@ -15,7 +15,7 @@ from typing import Any
 from openprism.backends import disk_cache
 from openprism.backends.facts import Facts, long_prompts
 from openprism.config.providers import Provider
-from openprism.core.backend import Model
+from openprism.core.model import Model
 from openprism.core.prices import Peak, Rates
 
 _KINDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")

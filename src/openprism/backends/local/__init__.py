@@ -9,8 +9,9 @@ from openprism.backends.local.protocol import Generation
 from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
-from openprism.core.backend import Backend, Call, Chunk, Model, Note, Offer
+from openprism.core.backend import Backend, Call, Chunk, Note, Offer
 from openprism.core.messages import Params
+from openprism.core.model import Model
 from openprism.engine.prompts import without_tool_turns
 
 

@@ -9,8 +9,9 @@ import torch
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 from openprism.backends.local.protocol import Generation, Send
-from openprism.core.backend import CallError, End, Note, Status, Text, Usage
+from openprism.core.backend import CallError, End, Note, Status, Text
 from openprism.core.tokens import too_long
+from openprism.core.usage import Usage
 
 _ONLY_DATA = {"trust_remote_code": False, "local_files_only": True}
 _TEMPERATURE = 0.2

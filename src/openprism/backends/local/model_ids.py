@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from openprism.config.paths import read_text, source_checkout
-from openprism.core.backend import Model
 from openprism.core.families import family_of, looks_tiny
+from openprism.core.model import Model
 from openprism.errors import NotInstalledError, UsageError
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from openprism.core.backend import End, Note, Reason, Status, Text, Usage
+from openprism.core.backend import End, Note, Reason, Status, Text
+from openprism.core.usage import Usage
 
 
 class Generation(NamedTuple):

@@ -13,8 +13,9 @@ from openprism.base.options import option, option_set_to
 from openprism.base.process import find_program
 from openprism.base.redaction import Redactor
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Access, Backend, Call, CallError, Chunk, Model, Note
+from openprism.core.backend import Abilities, Access, Backend, Call, CallError, Chunk, Note
 from openprism.core.finding import Finding
+from openprism.core.model import Model
 from openprism.engine.prompts import told_no_tools
 from openprism.errors import ConfigError, NotInstalledError, UsageError
 

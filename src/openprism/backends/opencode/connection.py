@@ -18,7 +18,8 @@ from openprism.backends.opencode.v2 import V2
 from openprism.base.http import Http
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import cancel_and_wait
-from openprism.core.backend import CallError, Model
+from openprism.core.backend import CallError
+from openprism.core.model import Model
 from openprism.errors import ConfigError
 
 if TYPE_CHECKING:

@@ -9,9 +9,10 @@ from openprism.backends.facts import Facts, count, dig, long_prompts, number, pr
 from openprism.backends.failures import classify, read_error_body
 from openprism.backends.opencode.rules import Rule
 from openprism.config.provider_table import BY_NAME, GENERIC
-from openprism.core.backend import CallError, Chunk, Model, ToolUse, is_ollama_cloud
+from openprism.core.backend import CallError, Chunk, ToolUse, is_ollama_cloud
 from openprism.core.families import family_of, looks_like_chat
 from openprism.core.messages import Image
+from openprism.core.model import Model
 
 Json = dict[str, Any]
 AGENT = "openprism"

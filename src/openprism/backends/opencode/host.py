@@ -18,7 +18,8 @@ from openprism.base.redaction import Redactor
 from openprism.base.tasks import BackgroundTasks, CachedTask
 from openprism.config.config import Config
 from openprism.config.provider_table import TABLE
-from openprism.core.backend import Call, CallError, Chunk, End, Model
+from openprism.core.backend import Call, CallError, Chunk, End
+from openprism.core.model import Model
 from openprism.errors import ConfigError
 
 _START_SECONDS = 30

@@ -9,7 +9,7 @@ from openprism.backends import disk_cache
 from openprism.backends.facts import dig
 from openprism.base.home import user_home
 from openprism.base.process import stamp
-from openprism.core.backend import Model
+from openprism.core.model import Model
 
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc", "plugin", "plugins")
 _MANAGED = ("/etc/opencode", "/Library/Application Support/opencode")

@@ -16,7 +16,8 @@ from openprism.backends.opencode.dialect import Began, Form, Prompt, Retry, Step
 from openprism.backends.opencode.rules import rules_for
 from openprism.backends.opencode.variants import variant_for
 from openprism.base.secret_files import SECRET_FOLDERS, SECRET_NAMES
-from openprism.core.backend import Call, CallError, Chunk, End, Note, Text, Usage
+from openprism.core.backend import Call, CallError, Chunk, End, Note, Text
+from openprism.core.usage import Usage
 from openprism.engine.prompts import single_prompt
 
 _REQUESTS_WITH_TOOLS = 30

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from openprism.backends.facts import dig, efforts_among, number, when
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Ask, Began, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
-from openprism.core.backend import CallError, Model, Reason, Text, Thought
+from openprism.core.backend import CallError, Reason, Text, Thought
+from openprism.core.model import Model
 
 _REASONS: dict[str, tuple[Reason, str]] = {
     "ProviderAuthError": ("auth", "Sign in again with `opencode auth login`."),

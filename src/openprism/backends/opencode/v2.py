@@ -7,7 +7,8 @@ from openprism.backends.direct.wires.wire import refused
 from openprism.backends.facts import dig, efforts_among, number
 from openprism.backends.opencode import dialect
 from openprism.backends.opencode.dialect import Ask, Began, Form, Json, Prompt, Retry, SessionEvent, Step, ToolCalled
-from openprism.core.backend import CallError, Model, Text, Thought
+from openprism.core.backend import CallError, Text, Thought
+from openprism.core.model import Model
 
 # What it reports for a model that its catalogue lacks.
 _GUESSED_LIMITS = {"context": 200_000, "max_output": 32_000}

@@ -19,8 +19,9 @@ from openprism.base.process import Child, stamp
 from openprism.base.redaction import Redactor
 from openprism.base.tasks import CachedTask
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Call, Chunk, Model
+from openprism.core.backend import Abilities, Call, Chunk
 from openprism.core.families import CLAUDE_ALIASES, UNKNOWN, family_of
+from openprism.core.model import Model
 from openprism.engine.prompts import single_prompt
 from openprism.errors import ConfigError, OpenPrismError, UsageError
 

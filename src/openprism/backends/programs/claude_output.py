@@ -10,7 +10,8 @@ from openprism.backends.failures import classify, read_error_body
 from openprism.backends.programs.base import parsed
 from openprism.base.process import Child
 from openprism.config.provider_table import GENERIC
-from openprism.core.backend import Call, CallError, Chunk, End, Text, Usage
+from openprism.core.backend import Call, CallError, Chunk, End, Text
+from openprism.core.usage import Usage
 
 LOG_IN = "Run `claude auth login`, or choose another judge with --judge or OPENPRISM_JUDGE_BACKEND."
 CHECK = 'Check that `claude -p "hello"` works, and run `claude update`.'

@@ -20,9 +20,10 @@ from openprism.base.redaction import Redactor
 from openprism.base.tasks import CachedTask
 from openprism.config.backends import BACKENDS
 from openprism.config.config import Config
-from openprism.core.backend import Abilities, Call, CallError, Chunk, End, Model, Note
+from openprism.core.backend import Abilities, Call, CallError, Chunk, End, Note
 from openprism.core.effort import LEVELS, nearest_effort
 from openprism.core.families import UNKNOWN, family_of
+from openprism.core.model import Model
 from openprism.engine.prompts import single_prompt
 from openprism.errors import ConfigError, UsageError
 

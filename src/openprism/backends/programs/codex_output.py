@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from openprism.backends.direct.wires.wire import Json, refused, text_of
 from openprism.backends.facts import count, dig
 from openprism.backends.failures import classify, read_error_body
-from openprism.core.backend import CallError, Chunk, End, Text, Thought, Usage
+from openprism.core.backend import CallError, Chunk, End, Text, Thought
+from openprism.core.usage import Usage
 
 LOG_IN = "Run `codex login`, or choose another model."
 _STATUS_OF_KIND = {

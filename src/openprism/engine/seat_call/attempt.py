@@ -2,8 +2,9 @@
 
 from contextlib import aclosing
 
-from openprism.core.backend import Backend, Call, CallError, Chunk, End, Note, Status, Text, Thought, ToolUse, Usage
+from openprism.core.backend import Backend, Call, CallError, Chunk, End, Note, Status, Text, Thought, ToolUse
 from openprism.core.events import SeatStatus, SeatTool
+from openprism.core.usage import Usage
 from openprism.engine.seat_call.deadline import Deadline
 from openprism.engine.seat_call.reply_text import Reader, ReplyText
 from openprism.engine.seat_call.truncation import require_whole_prompt

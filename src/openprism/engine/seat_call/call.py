@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from openprism.core.backend import Access, Call, CallError, End, Model, Reason, Reuse, Seat
+from openprism.core.backend import Access, Call, CallError, End, Reason, Reuse, Seat
 from openprism.core.events import SeatRetrying
 from openprism.core.messages import Message, Params
+from openprism.core.model import Model
 from openprism.core.request import Tool
 from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens

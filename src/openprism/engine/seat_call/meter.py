@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from openprism.base.options import option
-from openprism.core.backend import Call, CallError, Model, Seat, Usage
+from openprism.core.backend import Call, CallError, Seat
 from openprism.core.messages import Message, ToolSpec
+from openprism.core.model import Model
 from openprism.core.tokens import likely_tokens, most_tokens, too_long
+from openprism.core.usage import Usage
 from openprism.engine.caps import SMALLEST_ANSWER, output_cap, room_to_finish
 from openprism.engine.ceiling import TOOL_RESULTS, Budget, least_room, why_unbounded
 from openprism.engine.state import RunState

@@ -1,7 +1,8 @@
 """Noticing that a server cut the prompt to fit its window. Ollama and others do so without a word."""
 
-from openprism.core.backend import Call, CallError, Usage
+from openprism.core.backend import Call, CallError
 from openprism.core.tokens import fewest_tokens, likely_tokens
+from openprism.core.usage import Usage
 
 _USUAL_WINDOWS = tuple(2**power for power in range(10, 21))
 _SLACK = 8

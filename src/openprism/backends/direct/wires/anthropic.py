@@ -10,8 +10,9 @@ from openprism.backends.direct.wires.thinking import anthropic_thinking
 from openprism.backends.direct.wires.wire import Json, arguments_of, echoed, refused, text_of
 from openprism.backends.facts import count, dig
 from openprism.config.provider_table import ProviderProfile
-from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
+from openprism.core.backend import Call, Chunk, End, Text, Thought
 from openprism.core.messages import Echo, Image, Message, ToolCall
+from openprism.core.usage import Usage
 
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ECHOED = ("text", "thinking", "redacted_thinking", "tool_use")

@@ -9,8 +9,9 @@ from openprism.backends.direct.wires.tool_fragments import ToolFragments
 from openprism.backends.direct.wires.wire import Json, echoed, refused, text_of, tool_images_apart
 from openprism.backends.facts import count, dig, number
 from openprism.config.provider_table import ProviderProfile
-from openprism.core.backend import Call, CallError, Chunk, End, Reuse, Text, Thought, Usage
+from openprism.core.backend import Call, CallError, Chunk, End, Reuse, Text, Thought
 from openprism.core.messages import Echo, Message, ToolCall
+from openprism.core.usage import Usage
 
 _TRUNCATED = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "sensitive")

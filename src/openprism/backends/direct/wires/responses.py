@@ -7,8 +7,9 @@ from openprism.backends.direct.wires.thinking import responses_thinking
 from openprism.backends.direct.wires.wire import Json, arguments_of, echoed, refused, text_of, tool_images_apart
 from openprism.backends.facts import count, dig
 from openprism.config.provider_table import ProviderProfile
-from openprism.core.backend import Call, Chunk, End, Text, Thought, Usage
+from openprism.core.backend import Call, Chunk, End, Text, Thought
 from openprism.core.messages import Echo, Message, ToolCall
+from openprism.core.usage import Usage
 
 _NOTHING = object()
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
