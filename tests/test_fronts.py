@@ -17,7 +17,9 @@ def received(provider):
     """The requests so far, less their random fences and the judge's random order."""
     bodies = []
     for seen in provider.requests:
-        text = re.sub(r"[0-9a-f]{12}|Panelist [A-Z] ", "", json.dumps(seen.body, sort_keys=True))
+        text = re.sub(
+            r"(?<=<<<)\w{12}|\w{12}(?=>>>| markers)|Panelist [A-Z] ", "", json.dumps(seen.body, sort_keys=True)
+        )
         bodies.append(sorted(text.split("\\n")))
     provider.requests.clear()
     return sorted(bodies)

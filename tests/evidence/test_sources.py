@@ -100,7 +100,7 @@ def test_a_server_that_never_starts_is_ended_at_the_close(tmp_path):
             await asking
 
     asyncio.run(go())
-    assert not psutil.pid_exists(int(mark.read_text()))
+    wait_until(lambda: not psutil.pid_exists(int(mark.read_text())))
 
 
 def test_a_server_over_http(world, provider):

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import socket
 import threading
 import time
 from dataclasses import dataclass, field
@@ -152,10 +153,15 @@ class FakeProvider:
         app.router.add_post("/{path:.*}", self._post)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=8192).start()
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(self._runner, self._socket, backlog=8192).start()
         return self._runner.addresses[0][1]
 
     async def _stop(self):
+        # asyncio leaks a connection that it has accepted, but not yet set up, when its server closes.
+        self._loop.remove_reader(self._socket.fileno())
+        for _ in range(3):
+            await asyncio.sleep(0)
         await self._runner.cleanup()
         await asyncio.sleep(0.002)
         # A connection that arrived as the server stopped is not among those that it closes.
@@ -229,6 +235,11 @@ async def _send(request, seen, say):
         if index and say.gap:
             await asyncio.sleep(say.gap)
         await response.write(event.encode())
+    return await end_stream(request, response, say, tail)
+
+
+async def end_stream(request, response, say, tail):
+    """Hang, drop the connection, or send the last events."""
     if say.then == "hang":
         await asyncio.sleep(3600)
     elif say.then == "drop":

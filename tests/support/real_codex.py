@@ -10,7 +10,7 @@ import trustme
 from aiohttp import web
 
 from tests.support.programs import install_into
-from tests.support.provider import Fail, Say, judged
+from tests.support.provider import Fail, Say, end_stream, judged
 
 
 def token(**claims):
@@ -79,14 +79,7 @@ def _handler(say, headers):
         await response.prepare(request)
         *events, last = _events(say)
         await response.write("".join(events).encode())
-        if say.then == "hang":
-            await asyncio.sleep(3600)
-        elif say.then == "drop":
-            await asyncio.sleep(0.05)
-            request.transport.abort()
-        else:
-            await response.write(last.encode())
-        return response
+        return await end_stream(request, response, say, last)
 
     return send
 
