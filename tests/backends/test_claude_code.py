@@ -216,6 +216,17 @@ def test_the_real_one_sees_images_keeps_a_ceiling_and_stops_on_ctrl_c(world):
         wait_until(lambda: seen.ended)
 
 
+@pytest.mark.real
+def test_a_ceiling_keeps_the_real_program_as_the_second_maker(world):
+    real_claude(world)
+    prices = {"gpt-6": 50, "gpt-6-mini": 2, "gpt-6-nano": 1}
+    world.configure(models=[{"id": name, "input_price": 1, "output_price": price} for name, price in prices.items()])
+    world.set(panel=None, judge_model=None, judge_backend=None)
+    run = world.run(max_cost=2)
+    assert {reply.model for reply in run.panel} == {"hub/gpt-6-mini", "claude-code/opus"}
+    assert run.grade == "full"
+
+
 def test_a_program_that_ends_before_its_input_is_sent_is_no_crash(world):
     async def too_late():
         child = Child()

@@ -57,6 +57,10 @@ class _Options:
     def below(self, limit: float, keep: Callable[[Model], bool] = lambda model: True) -> Ranking:
         return self.ranking.only(lambda model: self.costs[model.ref] < limit and keep(model))
 
+    def joined(self, other: "_Options") -> "_Options":
+        ranking = replace(self.ranking, makers=(*self.ranking.makers, *other.ranking.makers))
+        return replace(self, ranking=ranking, seats=self.seats | other.seats, costs=self.costs | other.costs)
+
     def best_first(self, keep: Callable[[Model], bool], limit: float = math.inf) -> Iterator[Seat]:
         """The best model, then the best that is cheaper than that, and so on."""
         while best := self.below(limit, keep).panel(1):
@@ -87,7 +91,12 @@ async def _panel_options(plan: Plan, seats: SeatResolver, preset: Preset, size: 
     models = (await backend.offer(beside)).models
     if not (preset.panel or backend.fixed_panel(preset.name)):  # A thread and a fixed panel keep to their providers.
         models = list(dict.fromkeys([*(await backend.offer()).models, *models]))
-    return await _options(plan, seats.candidates(backend, preset), like, models, size)
+    options = await _options(plan, seats.candidates(backend, preset), like, models, size)
+    for seat in plan.panel:
+        if seat.backend is not backend and not why_unbounded(seat):  # A program that sits as the second maker.
+            own = (await seat.backend.offer()).models
+            options = options.joined(await _options(plan, seats.candidates(seat.backend, preset), seat, own, size))
+    return options
 
 
 async def _judge_options(plan: Plan, seats: SeatResolver, preset: Preset, size: int) -> _Options:

@@ -52,7 +52,7 @@ class Candidates:
 
     def backed(self, seat: Seat, beside: Sequence[Model]) -> Seat:
         """The seat with reserves, which come from its own provider and from those of `beside`."""
-        if self.backend.name in program_backends():  # Its limit is the login's, and its other models are weaker.
+        if seat.backend.name in program_backends():  # Its limit is the login's, and its other models are weaker.
             return seat
         return replace(seat, reserves=_Reserves(self, seat.model, (seat.model, *beside)))
 
