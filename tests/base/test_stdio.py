@@ -128,7 +128,8 @@ def homeless(world, tmp_path):
 def test_with_no_home_the_commands_still_work(homeless):
     done = homeless.cli("Q")
     assert (done.returncode, done.stdout) == (0, ANSWER)
-    assert "not saved" in done.stderr
+    assert "not saved. There is no home folder. Set HOME or OPENPRISM_HOME." in done.stderr
+    assert "HOME-is-not-set" not in done.stderr
     for command in (["runs"], ["models"], ["forget", "--all"], ["init", "--host", "cursor"]):
         assert homeless.cli(*command).returncode == 0
     assert "Set HOME or OPENPRISM_HOME" in homeless.cli("doctor").stdout

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from openprism.base.home import NO_HOME
 from openprism.errors import OpenPrismError, UsageError
 
 FORMAT = 1
@@ -41,6 +42,8 @@ class Store:
                 yield self._connection
         except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
             self.close()
+            if self.path.is_relative_to(NO_HOME):
+                raise HistoryError("There is no home folder.", hint="Set HOME or OPENPRISM_HOME.") from None
             hint = "Move it away to start a new one."
             if isinstance(error, sqlite3.OperationalError | OSError):
                 hint = "Check the disk's space and the file's permissions."
