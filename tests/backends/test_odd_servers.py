@@ -154,6 +154,14 @@ def test_a_bad_header_is_an_error_that_does_not_show_it(world, headers):
     assert SECRET not in str(raised.value)
 
 
+def test_a_header_that_is_not_ascii_is_not_called_a_key(world):
+    world.configure(headers={"X-Team": "Zürich"})
+    said = world.cli("Q").stderr
+    assert "The header X-Team in" in said
+    assert "in ASCII" in said
+    assert not world.provider.requests
+
+
 def test_headers_do_not_go_to_an_address_from_the_shell(world):
     world.env |= {"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": world.provider.url}
     world.configure({"openai": {"headers": {"x-key": "another-secret"}}})

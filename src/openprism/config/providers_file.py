@@ -151,7 +151,11 @@ def _headers(entry: _Entry, provider: str, where: str, env: Environment) -> tupl
             value = (_value_of(variable, env) or "").strip()
             if not value:
                 problem = _not_set(provider, f"its header {name}", variable)
-        problem = problem or key_error(value, variable or f"{where}, header {name}")
+        if not (problem or (value.isascii() and value.isprintable())):
+            problem = ConfigError(
+                f"The header {name} in {variable or where} holds a character that cannot be sent.",
+                hint="Write it on one line, in ASCII: no accents or curly quotes.",
+            )
         headers[name.lower()] = value
     return headers, problem
 
