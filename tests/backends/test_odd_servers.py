@@ -162,6 +162,15 @@ def test_a_header_that_is_not_ascii_is_not_called_a_key(world):
     assert not world.provider.requests
 
 
+def test_a_key_that_alibaba_refuses_may_be_of_another_region(world):
+    world.env |= {"DASHSCOPE_API_KEY": SECRET, "ALIBABA_BASE_URL": world.provider.url}
+    world.provider.script("*", Fail(401, "Incorrect API key provided."))
+    advice = "set ALIBABA_BASE_URL (or its base_url) to https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
+    ours, other = world.json("Q", "--panel", "alibaba/qwen3-max,hub/glm-5")["panel"]
+    assert f"Keys are per region: for an international key, {advice}" in ours["error"]
+    assert "region" not in other["error"]
+
+
 def test_headers_do_not_go_to_an_address_from_the_shell(world):
     world.env |= {"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": world.provider.url}
     world.configure({"openai": {"headers": {"x-key": "another-secret"}}})

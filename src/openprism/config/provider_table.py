@@ -48,6 +48,8 @@ class ProviderProfile:
     """It has OpenAI's Responses API, which some of its models need."""
     key_check: str | None = None
     """A free path that needs the key, where the list of models does not."""
+    international_url: str | None = None
+    """Its other address, where keys are per region."""
     spent_codes: frozenset[str] = frozenset()
     """Error codes that mean waiting will not help."""
     busy_codes: frozenset[str] = frozenset()
@@ -74,6 +76,7 @@ TABLE = (
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         ("ALIBABA_API_KEY", "DASHSCOPE_API_KEY"),
         hosts=("aliyuncs.com",),
+        international_url="https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
         cap="max_completion_tokens",
         reasoning_caps=("max_completion_tokens",),
         thinking="enable_thinking",

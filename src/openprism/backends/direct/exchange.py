@@ -74,7 +74,20 @@ def _key_advice(provider: Provider) -> str:
     if provider.headers:
         places = " and ".join([provider.origin, *provider.header_variables])
         return f"Check its key and headers in {places}."
-    return f"Check the key in {provider.origin}." if provider.api_key else f"Add its api_key in {provider.origin}."
+    if not provider.api_key:
+        return f"Add its api_key in {provider.origin}."
+    return f"Check the key in {provider.origin}.{_region_advice(provider)}"
+
+
+def _region_advice(provider: Provider) -> str:
+    profile = provider.profile
+    if not profile.international_url:
+        return ""
+    if provider.address == profile.international_url:
+        region, url = "a key from China", profile.base_url
+    else:
+        region, url = "an international key", profile.international_url
+    return f" Keys are per region: for {region}, set {profile.url_variable} (or its base_url) to {url}."
 
 
 def _needs_responses(call: Call) -> bool:
