@@ -14,36 +14,33 @@ from openprism.core.backend import Affordable, CallError, Reason, TokenLimit
 
 MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 """What reading a reply of the wrong shape raises."""
-_SPENT = re.compile(
+# Most runs meet no error, so these patterns are compiled only when used.
+_SPENT = (
     r"insufficient[_ ](?:quota|credit|balance|funds)|credit[_ ]balance|spend_limit|billing_(?:hard|error)|arrearage|"
     r"exceeded_current_quota|(?:hour|week|month) allocated quota|per[ _-]?day|can only afford|out of credits"
 )
-_NO_QUOTA = re.compile(r"daily (?:\w+ )?(?:quota|limit)|\blimit:? 0(?!\.?\d)|quotavalue\W+0\b")
-_AFFORDABLE = re.compile(r"can only afford (\d[\d,]{0,12})")
-_TOKEN_LIMIT = re.compile(r"tokens?\b.{0,60}\blimit:? (\d{1,12}), requested:? ~?(\d{1,12})")
-_WAIT_IN_TEXT = re.compile(r"(?:(?:try again|retry) (?:in|after) |retrydelay\W+)((?:\d{1,9}(?:\.\d+)? ?[a-z]+ ?){1,3})")
-_DURATION = re.compile(r"([\d.]+) ?(ms|milli|h|m|s)")
+_NO_QUOTA = r"daily (?:\w+ )?(?:quota|limit)|\blimit:? 0(?!\.?\d)|quotavalue\W+0\b"
+_AFFORDABLE = r"can only afford (\d[\d,]{0,12})"
+_TOKEN_LIMIT = r"tokens?\b.{0,60}\blimit:? (\d{1,12}), requested:? ~?(\d{1,12})"
+_WAIT_IN_TEXT = r"(?:(?:try again|retry) (?:in|after) |retrydelay\W+)((?:\d{1,9}(?:\.\d+)? ?[a-z]+ ?){1,3})"
+_DURATION = r"([\d.]+) ?(ms|milli|h|m|s)"
 _SECONDS_IN = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
-_TOO_LONG = re.compile(
+_TOO_LONG = (
     r"context[_ ](?:length|window|size)|reduce the length|input token count|maximum prompt length|model token limit|"
     r"range of input length|prompt (?:is )?too long|request_too_large|too_many_prompt_tokens"
 )
-_NO_MODEL = re.compile(
+_NO_MODEL = (
     r"model_not_(?:found|available)|non-serverless|deploymentnotfound|"
     r"(?:invalid|unknown|no such|unsupported|not a valid) model|"
     r"model\b.{0,120}(?:not (?:be )?found|not exist|decommissioned|is not supported\.?$)"
 )
-_BAD_KEY = re.compile(r"(?:invalid|incorrect)[_ ]api[_ -]?key|api[_ ]key[_ ](?:not valid|invalid)|authentication_error")
-_FILTERED = re.compile(r"content[_ ](?:filter|policy|management)|data_inspection_failed|moderation|flagged")
+_BAD_KEY = r"(?:invalid|incorrect)[_ ]api[_ -]?key|api[_ ]key[_ ](?:not valid|invalid)|authentication_error"
+_FILTERED = r"content[_ ](?:filter|policy|management)|data_inspection_failed|moderation|flagged"
 _UNSUPPORTED = (
     r"(?:not support|unsupported|not allowed|not enabled|only supported|requires|no endpoints|unknown variant)"
 )
-_NO_TOOLS = re.compile(
-    rf"tool_use_failed|{_UNSUPPORTED}.{{0,60}}(?:tool|function)|(?:tool|function).{{0,120}}{_UNSUPPORTED}"
-)
-_NO_IMAGES = re.compile(
-    rf"{_UNSUPPORTED}.{{0,60}}(?:image|vision)|(?:image|vision).{{0,60}}{_UNSUPPORTED}|not a multimodal"
-)
+_NO_TOOLS = rf"tool_use_failed|{_UNSUPPORTED}.{{0,60}}(?:tool|function)|(?:tool|function).{{0,120}}{_UNSUPPORTED}"
+_NO_IMAGES = rf"{_UNSUPPORTED}.{{0,60}}(?:image|vision)|(?:image|vision).{{0,60}}{_UNSUPPORTED}|not a multimodal"
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -152,17 +149,17 @@ def _next_step(reason: Reason, status: int | None, text: str, profile: ProviderP
 
 
 def _allowance(text: str) -> Affordable | TokenLimit | None:
-    if found := _AFFORDABLE.search(text):
+    if found := re.search(_AFFORDABLE, text):
         return Affordable(int(found[1].replace(",", "")))
-    if (found := _TOKEN_LIMIT.search(text)) and int(found[2]) > int(found[1]):
+    if (found := re.search(_TOKEN_LIMIT, text)) and int(found[2]) > int(found[1]):
         return TokenLimit(int(found[1]), int(found[2]))
     return None
 
 
 def _unsupported_input(text: str) -> Literal["tools", "images"] | None:
-    if _NO_IMAGES.search(text):
+    if re.search(_NO_IMAGES, text):
         return "images"
-    if _NO_TOOLS.search(text):
+    if re.search(_NO_TOOLS, text):
         return "tools"
     return None
 
@@ -181,13 +178,13 @@ def _reason(
         return "too_long", False
     if status == 429:
         return "rate_limited", True
-    if status == 413 or _TOO_LONG.search(text):
+    if status == 413 or re.search(_TOO_LONG, text):
         return "too_long", False
-    if status in (400, 403, None) and _FILTERED.search(text):
+    if status in (400, 403, None) and re.search(_FILTERED, text):
         return "refused", False
-    if status in (401, 403) or _BAD_KEY.search(text):
+    if status in (401, 403) or re.search(_BAD_KEY, text):
         return "auth", False
-    if status == 404 or (status in (400, 422, None) and _NO_MODEL.search(text)):
+    if status == 404 or (status in (400, 422, None) and re.search(_NO_MODEL, text)):
         return "unknown_model", False
     # 508 is a gateway that found itself in a loop.
     return "upstream", status is None or status in (408, 409) or (status >= 500 and status != 508)
@@ -196,9 +193,9 @@ def _reason(
 def _is_spent(status: int | None, error_body: ErrorBody, profile: ProviderProfile) -> bool:
     if status == 402 or error_body.code in profile.spent_codes:
         return True
-    if status == 429 and _NO_QUOTA.search(error_body.text):
+    if status == 429 and re.search(_NO_QUOTA, error_body.text):
         return True
-    return status != 401 and bool(_SPENT.search(error_body.text))
+    return status != 401 and bool(re.search(_SPENT, error_body.text))
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:
@@ -212,9 +209,9 @@ def _wait(headers: Mapping[str, str], text: str) -> float | None:
 
 
 def _wait_in_text(text: str) -> float | None:
-    found = _WAIT_IN_TEXT.search(text)
+    found = re.search(_WAIT_IN_TEXT, text)
     if not found:
         return None
-    seconds = sum(float(figure) * _SECONDS_IN[unit] for figure, unit in _DURATION.findall(found[1]))
+    seconds = sum(float(figure) * _SECONDS_IN[unit] for figure, unit in re.findall(_DURATION, found[1]))
     # Other calls take the room that so short a wait makes, and the usual backoff lasts longer.
     return seconds if seconds >= 1 else None

@@ -20,7 +20,6 @@ from openprism.engine.tasks import TASKS
 from openprism.engine.windows import overflow
 from openprism.errors import OpenPrismError, UsageError
 from openprism.history.runs import History
-from openprism.prism.affordable_seats import with_affordable_seats
 from openprism.prism.backends import BackendChoice, Backends, informed
 from openprism.prism.code_run import CodeRun
 from openprism.prism.conversation import Conversation, new_turn, same_turn
@@ -93,6 +92,8 @@ class Planner:
             plan = await self.equipment.added_to(plan, request, preset, talk, folder)
         plan = await code.with_baseline(plan, talk)
         if plan.max_cost is not None:
+            from openprism.prism.affordable_seats import with_affordable_seats
+
             seats = SeatResolver(self.config, self.backends, self.presets, seating.choice, request)
             plan = await with_affordable_seats(plan, seats, preset)
         notes = [*plan.notes, *strategy.check(plan), *_check_seats(plan)]

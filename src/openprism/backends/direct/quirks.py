@@ -19,18 +19,17 @@ _CAPS = (*_OTHER_NAME, "max_output_tokens")
 _OURS = ("stream_options", "include")
 _THINKING = ("reasoning_effort", "thinking_budget", "enable_thinking", "chat_template_kwargs", "thinking", "reasoning")
 _THE_USERS = ("temperature", "frequency_penalty", *_THINKING, "response_format", "output_config", "tool_choice")
-_FIGURE = re.compile(r"(?<![\w.-])\d{3,7}(?![\w-])")
-_NOT_FIGURES = re.compile(r'(?<=\d),(?=\d{3}\b)|code": "?\d+')
+# Most runs meet no error, so these patterns are compiled only when used.
+_FIGURE = r"(?<![\w.-])\d{3,7}(?![\w-])"
+_NOT_FIGURES = r'(?<=\d),(?=\d{3}\b)|code": "?\d+'
 """Commas between thousands, and error codes."""
-_ABOUT_CAP = re.compile(r"max(?:imum)?[_ ]?(?:new|output|completion)?[_ ]?tokens")
-_WINDOW = re.compile(
-    r"(?:context (?:length|window) (?:is|of)|model token limit:|\+ \d+ >|\+ `?max_new_tokens`? must be <=) (\d+)"
-)
-_WRONG_NAME = re.compile(r"unsupported|not supported|instead|unknown|unrecognized|not permitted|not allowed")
+_ABOUT_CAP = r"max(?:imum)?[_ ]?(?:new|output|completion)?[_ ]?tokens"
+_WINDOW = r"(?:context (?:length|window) (?:is|of)|model token limit:|\+ \d+ >|\+ `?max_new_tokens`? must be <=) (\d+)"
+_WRONG_NAME = r"unsupported|not supported|instead|unknown|unrecognized|not permitted|not allowed"
 _NEGATION = r"(?:\bnot\b|n't|cannot|unsupported|invalid|disabled|unavailable|must be)"
-_NO_STREAM = re.compile(rf"\bstream(?:ing)?\b.{{0,60}}{_NEGATION}|{_NEGATION}.{{0,60}}\bstream(?:ing)?\b")
+_NO_STREAM = rf"\bstream(?:ing)?\b.{{0,60}}{_NEGATION}|{_NEGATION}.{{0,60}}\bstream(?:ing)?\b"
 _SYSTEM = r"(?:\bsystem[\W_]+(?:role|message|prompt|instruction)|developer instruction|\brole\b.{0,60}\bsystem\b)"
-_NO_SYSTEM = re.compile(
+_NO_SYSTEM = (
     rf"{_SYSTEM}.{{0,60}}{_NEGATION}|{_NEGATION}.{{0,60}}{_SYSTEM}|\brole\b.{{0,40}}{_NEGATION}.{{0,40}}\bsystem\b|"
     r"roles must alternate|only user and assistant roles"
 )
@@ -128,7 +127,7 @@ class Adaptations:
 
     def after_server_error(self, refusal: Refusal) -> "Adaptations":
         """Some servers report a fault in the model's chat template as their own."""
-        return replace(self, has_system_role=False) if _NO_SYSTEM.search(refusal.text) else self
+        return replace(self, has_system_role=False) if re.search(_NO_SYSTEM, refusal.text) else self
 
     def lasting(self, call: Call, before: "Adaptations") -> "Adaptations":
         """What holds for other calls too. Thinking may have been refused only beside what this one asked for."""
@@ -138,16 +137,16 @@ class Adaptations:
         return self
 
     def _cap(self, refusal: Refusal) -> "Adaptations | None":
-        text = _NOT_FIGURES.sub("", refusal.text)
+        text = re.sub(_NOT_FIGURES, "", refusal.text)
         cap = refusal.body[_cap_name(refusal.body)]
-        figures = [int(figure) for figure in _FIGURE.findall(text)]
-        if (window := _WINDOW.search(text)) and max(figures, default=0) >= cap:
+        figures = [int(figure) for figure in re.findall(_FIGURE, text)]
+        if (window := re.search(_WINDOW, text)) and max(figures, default=0) >= cap:
             return replace(self, window=int(window[1]))
-        if not _ABOUT_CAP.search(text) or "budget" in text:
+        if not re.search(_ABOUT_CAP, text) or "budget" in text:
             return None
         if lower := [figure for figure in figures if 512 <= figure < cap]:
             return replace(self, cap=max(lower) - 1 if "exclusive" in text else max(lower))
-        is_about_name = "extra" in text or (_WRONG_NAME.search(text) and cap not in figures)
+        is_about_name = "extra" in text or (re.search(_WRONG_NAME, text) and cap not in figures)
         if is_about_name and not self.cap_renamed:
             return replace(self, cap_renamed=True)
         return replace(self, cap=PLAIN_CAP) if cap > PLAIN_CAP else None
@@ -155,9 +154,9 @@ class Adaptations:
     def _form(self, refusal: Refusal) -> "Adaptations | None":
         if "/responses" in refusal.text and not self.needs_responses:
             return replace(self, needs_responses=True)
-        if self.has_system_role and _NO_SYSTEM.search(refusal.text):
+        if self.has_system_role and re.search(_NO_SYSTEM, refusal.text):
             return replace(self, has_system_role=False)
-        if _NO_STREAM.search(refusal.text) and not _names(refusal, "stream_options"):
+        if re.search(_NO_STREAM, refusal.text) and not _names(refusal, "stream_options"):
             return replace(self, streams=False)
         return None
 
