@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.provider import Fail, Say
+from tests.support.provider import Fail, Say, judged
 
 NO_QUOTA = Fail(429, "Quota exceeded for metric: generate_content_free_tier_requests, limit: 0", "RESOURCE_EXHAUSTED")
 GEMINI = "gemini-9-argon gemini-8.1-pro gemini-7.5-pro gemini-8.8-flash gemini-8.7-flash"
@@ -122,3 +122,32 @@ def test_a_bake_offs_default_judge_moves_too(world):
     offer(world, "gpt-9 gpt-8 glm-9 kimi-k9", "gpt-9")
     world.provider.script("gpt-8", "Alike.\nWinner: tie")
     assert world.run(mode="bakeoff", panel="hub/glm-9,hub/kimi-k9").answer.startswith("Tie, in both orders.")
+
+
+def with_balance(world, usd, prices):
+    world.configure(models=[{"id": name, "input_price": 1, "output_price": price} for name, price in prices.items()])
+
+    def reply(seen):
+        tokens = int(usd * 1e6 / prices[seen.model])
+        return Fail(402, f"You can only afford {tokens}.") if seen.body["max_tokens"] > tokens else None
+
+    world.provider.script("*", reply)
+    return reply
+
+
+def test_a_small_balance_seats_cheaper_models_in_place_of_starving_the_best(world):
+    with_balance(world, 0.5, {"gpt-6": 50, "kimi-k3-pro": 40, "gpt-6-mini": 2, "kimi-k3-flash": 1})
+    for _ in range(2):
+        run = world.run()
+        assert (run.grade, set(sat(run)[:-1])) == ("full", {"gpt-6-mini", "kimi-k3-flash"})
+        assert run.judge.ok
+        assert any("hub/gpt-6 was refused, so" in note for note in run.notes)
+
+
+def test_with_no_cheaper_model_a_small_balance_lowers_the_caps(world):
+    refusal = with_balance(world, 0.5, {"gpt-6": 50, "kimi-k3": 40})
+    run = world.run()
+    assert (run.grade, run.answer, sat(run)) == ("full", "The fused answer.", ["gpt-6", "kimi-k3", "gpt-6"])
+    assert not any("was refused" in note for note in run.notes)
+    world.provider.script("gpt-6", lambda seen: refusal(seen) or judged("Winner: tie"))
+    assert world.run(mode="bakeoff", panel=["hub/gpt-6", "hub/kimi-k3"]).status == "answered"

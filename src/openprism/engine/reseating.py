@@ -12,6 +12,7 @@ from openprism.core.tokens import most_tokens
 from openprism.engine.caps import room_to_finish
 from openprism.engine.ceiling import Budget, why_unbounded
 from openprism.engine.plan import Plan
+from openprism.engine.seat_call.allowance import buys_room
 from openprism.engine.state import RunState
 from openprism.engine.windows import overflow
 from openprism.errors import OpenPrismError
@@ -52,8 +53,7 @@ class Reseating:
         self._refused.append((self.seat.model, reply))
         following = await self._next(budget)
         if following is None:
-            self._take(self._first)
-            return False
+            return self._back_to_first()
         state.emit(SeatRetrying(self._index, f"{self.seat.ref} was refused, so {following.ref} is next.", 0))
         self._take(following)
         return True
@@ -61,6 +61,15 @@ class Reseating:
     def outcome(self, last: Reply) -> Reply:
         """If every candidate was refused, the seat is still the first one's, and so is the failure."""
         return self._refused[0][1] if is_free_refusal(last) else last
+
+    def _back_to_first(self) -> bool:
+        """True if it should be called again: with nobody cheaper, it takes whatever cap a small balance allows."""
+        again = bool(self._first.reserves) and self._first.model.provider in self._state.small_balances
+        if again:
+            self._first = replace(self._first, reserves=None)
+            self._refused.clear()
+        self._take(self._first)
+        return again
 
     def _take(self, seat: Seat) -> None:
         self.seat = seat
@@ -78,7 +87,8 @@ class Reseating:
             return
         for model, refusal in self._refused:
             assert refusal.reason
-            reserves.remember(model, refusal.reason)
+            if model.provider not in state.small_balances:  # The user may add credit at any moment.
+                reserves.remember(model, refusal.reason)
 
     async def _next(self, budget: Budget | None) -> Seat | None:
         state, reserves = self._state, self._first.reserves
@@ -97,7 +107,7 @@ class Reseating:
             if model.ref in taken or model.provider in closed:
                 continue
             seat = replace(self._first, ref=model.ref, model=model)
-            if not overflow(state.plan, seat) and self._is_affordable(seat, budget):
+            if not overflow(state.plan, seat) and self._is_affordable(seat, budget) and self._fits_balance(seat):
                 return seat
         return None
 
@@ -111,6 +121,10 @@ class Reseating:
     def _closed_providers(self) -> set[str]:
         counts = Counter((model.provider, str(reply.reason)) for model, reply in self._refused)
         return {provider for (provider, reason), count in counts.items() if count >= _MOST_REFUSALS[reason]}
+
+    def _fits_balance(self, seat: Seat) -> bool:
+        balance = self._state.small_balances.get(seat.model.provider)
+        return balance is None or buys_room(balance, seat, self._state.plan, is_judge=self._index is None)
 
     def _is_affordable(self, seat: Seat, budget: Budget | None) -> bool:
         """The seat's share of the ceiling must leave it room to finish."""

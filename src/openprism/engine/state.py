@@ -33,6 +33,8 @@ class RunState:
         self.judges: list[Reply] = []
         self.refused: dict[str, Reply] = {}
         """The refusals that cost nothing, by the model's ref."""
+        self.small_balances: dict[str, float] = {}
+        """USD, by provider, where a default seat has found too little to finish with."""
         self.samples_one_model = len({seat.model.ref for seat in plan.panel}) == 1
         self.notes = list(plan.notes)
         self.sources: list[str] = []

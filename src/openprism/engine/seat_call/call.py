@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from openprism.core.backend import Access, Call, CallError, End, Reason, Reuse, Seat
+from openprism.core.backend import Access, Affordable, Call, CallError, End, Reason, Reuse, Seat
 from openprism.core.events import SeatRetrying
 from openprism.core.messages import Message, Params
 from openprism.core.model import Model
@@ -14,7 +14,7 @@ from openprism.core.results import Reply
 from openprism.core.tokens import most_tokens
 from openprism.engine.ceiling import Budget
 from openprism.engine.prompts import prompt, told_no_tools, without_tool_turns
-from openprism.engine.seat_call.allowance import cap_within
+from openprism.engine.seat_call.allowance import buys_room, cap_within
 from openprism.engine.seat_call.attempt import Attempt
 from openprism.engine.seat_call.deadline import Deadline
 from openprism.engine.seat_call.meter import Meter
@@ -262,6 +262,8 @@ class SeatCall:
         """Whether the account would take the call with the cap that is now in force."""
         if error.allowance is None or len(self._account_caps) >= _MOST_LOWERINGS:
             return False
+        if isinstance(error.allowance, Affordable) and self._gives_way(error.allowance):
+            return False
         cap = cap_within(error.allowance, call, self._state.plan, is_judge=self._index is None)
         if cap is None:
             return False
@@ -270,6 +272,18 @@ class SeatCall:
         self._state.note(
             f"The output cap of {self._seat.ref} was lowered to {cap:,} tokens, to fit its account's {limit}."
         )
+        return True
+
+    def _gives_way(self, allowance: Affordable) -> bool:
+        """A default seat that the balance would cut off is better given to a cheaper model."""
+        seat, state = self._seat, self._state
+        has_begun = self._round > 1 or self._meter.input_tokens or self._meter.unmetered
+        if has_begun or not (seat.reserves and seat.model.output_price):
+            return False
+        balance = allowance.output_tokens * seat.model.output_price / 1e6
+        if buys_room(balance, seat, state.plan, is_judge=self._index is None):
+            return False
+        state.small_balances[seat.model.provider] = balance
         return True
 
     def _wait_after(self, error: CallError, attempt: int) -> float:
