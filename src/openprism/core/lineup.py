@@ -39,15 +39,17 @@ def in_order(models: Sequence[Model], *, coding: bool = False, cheap: bool = Fal
 
 class _Lineup:
     def __init__(self, models: Sequence[Model]) -> None:
-        self._models = models
+        by_date = sorted(models, key=lambda model: model.released or 0)
+        self._last_prices = {read_name(model.id).line: model.output_price for model in by_date if model.output_price}
         by_ref = {model.ref: model for model in models}
         plain = [model for model in models if not _is_variant(model, by_ref)]
         self._plain = set(plain)
         releases = [model for model in plain if not read_name(model.id).alias] or plain
+        rivals = _newest_of_each_kind(releases)
         self._current = {
             model
             for model in releases
-            if _is_recent(model, releases) and not any(_replaces(other, model) for other in releases)
+            if _is_recent(model, rivals) and not any(_replaces(other, model) for other in rivals)
         }
 
     def merit(self, model: Model) -> tuple[object, ...]:
@@ -77,9 +79,15 @@ class _Lineup:
         """A model that is too new for the catalogue is taken to cost what the last of its line did."""
         if model.output_price is not None:
             return model.output_price
-        line = read_name(model.id).line
-        priced = [other for other in self._models if other.output_price and read_name(other.id).line == line]
-        return max(priced, key=lambda other: other.released or 0, default=model).output_price or 0
+        return self._last_prices.get(read_name(model.id).line, 0)
+
+
+def _newest_of_each_kind(models: Sequence[Model]) -> list[Model]:
+    """Newest first. The others could outdate no model that these do not, and a router lists thousands."""
+    newest: dict[object, Model] = {}
+    for model in sorted(models, key=lambda model: model.released or 0, reverse=True):
+        newest.setdefault((read_name(model.id), model.output_price, bool(model.released)), model)
+    return list(newest.values())
 
 
 def _is_variant(model: Model, by_ref: dict[str, Model]) -> bool:
