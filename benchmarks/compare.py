@@ -50,6 +50,7 @@ def worlds():
             world.env |= {"ALIBABA_API_KEY": KEY, "ALIBABA_BASE_URL": world.provider.url}
             world.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": world.provider.origin}
             world.set(panel=None, judge_backend="anthropic-api", judge_model=JUDGE)
+            world.provider.models = [{"id": name} for name in PANEL]
             world.provider.script("*", Say(ANSWER, chunks=20))
             world.provider.script(JUDGE, Say(judged(ANSWER), chunks=20))
         yield both
