@@ -114,7 +114,7 @@ def test_python_and_node_import_a_neighbour_in_the_same_repository(either):
     either.project /= "apps/web"
     python = "import sys\nsys.path.append('../../lib')\nfrom one import ONE\nprint(ONE)"
     change = {"a.py": python, "a.js": "console.log(require('../../lib/one'))"}
-    [check] = checks(either, "python a.py && node a.js && git rev-parse --show-prefix", change)
+    [check] = checks(either, "python -S a.py && node a.js && git rev-parse --show-prefix", change)
     assert (check.passed, check.output.split()) == (True, ["1", "1", "apps/web/"])
 
 
