@@ -6,12 +6,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from openprism.core.effort import LEVELS_OR_NONE
 from openprism.core.prices import LongPrompt, Rates
 
 Facts = dict[str, Any]
 _NOT_CHAT = ("embedding", "image", "audio", "rerank", "moderation")
 _RETIRING_SECONDS = 90 * 86400
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _CONTEXT = ("context_length", "context_window", "max_context_length", "max_model_len", "max_input_tokens", "meta.n_ctx")
 _MAX_OUTPUT = ("top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
 
@@ -146,7 +146,7 @@ def efforts_among(names: Any) -> tuple[str, ...]:
     """Those of these names that are effort levels, lowest first."""
     if not isinstance(names, list | dict):
         return ()
-    return tuple(level for level in _EFFORTS if level in names)
+    return tuple(level for level in LEVELS_OR_NONE if level in names)
 
 
 def _released(row: dict[str, Any]) -> float | None:

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
+from openprism.core.effort import USUAL_LEVELS
+
 Thinking = Literal[
     "reasoning_effort", "reasoning", "reasoning_enabled", "thinking", "enable_thinking", "chat_template_kwargs"
 ]
@@ -11,8 +13,7 @@ NAME_DEPLOYMENTS = (
     "Azure calls only your own deployments, and does not list them. "
     'Give their names under "models" in providers.json, or write a ref as provider/DEPLOYMENT.'
 )
-_USUAL_EFFORTS = ("low", "medium", "high")
-_WITH_XHIGH = (*_USUAL_EFFORTS, "xhigh")
+_WITH_XHIGH = (*USUAL_LEVELS, "xhigh")
 _NO_MEDIUM = ("low", "high", "max")
 
 
@@ -38,7 +39,7 @@ class ProviderProfile:
     """Some of its models reason only if they are asked to."""
     ask_for_usage: bool = True
     thinking: Thinking = "reasoning_effort"
-    efforts: tuple[str, ...] = _USUAL_EFFORTS
+    efforts: tuple[str, ...] = USUAL_LEVELS
     """The levels that are tried on a model whose own are not known."""
     cache_marks: tuple[str, ...] = ()
     """The families whose prompts its Chat Completions API caches only up to a `cache_control` mark."""
@@ -108,7 +109,7 @@ TABLE = (
         ("ANTHROPIC_API_KEY",),
         wire="anthropic",
         thinks_when_asked=True,
-        efforts=(*_USUAL_EFFORTS, "max"),
+        efforts=(*USUAL_LEVELS, "max"),
     ),
     ProviderProfile(
         "gemini",

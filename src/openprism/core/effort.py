@@ -8,6 +8,9 @@ from openprism.core.messages import Effort
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 """Providers' words for how hard a model thinks, from the least."""
+LEVELS_OR_NONE = ("none", *LEVELS)
+USUAL_LEVELS = ("low", "medium", "high")
+"""What is tried on a model whose own levels are not known."""
 
 
 def nearest_effort(wanted: str, levels: Sequence[str]) -> str | None:

@@ -21,16 +21,13 @@ from openprism.base.tasks import CachedTask
 from openprism.config.backends import BACKENDS
 from openprism.config.config import Config
 from openprism.core.backend import Abilities, Call, CallError, Chunk, End, Note
-from openprism.core.effort import LEVELS, nearest_effort
+from openprism.core.effort import LEVELS_OR_NONE, USUAL_LEVELS, nearest_effort
 from openprism.core.families import UNKNOWN, family_of
 from openprism.core.model import Model
 from openprism.engine.prompts import single_prompt
 from openprism.errors import ConfigError, UsageError
 
 _DEFAULT = BACKENDS["codex"].default_model
-_EFFORTS = ("none", *LEVELS)
-"""Its other levels, such as `ultra`, hand work to more agents."""
-_USUAL_EFFORTS = ("low", "medium", "high")
 
 
 class Installation(NamedTuple):
@@ -116,7 +113,8 @@ class CodexBackend(ProgramBackend):
         real_id = self._real_id(model_id, catalogue)
         row = catalogue.get(real_id, {})
         levels = [dig(level, "effort") for level in row.get("supported_reasoning_levels") or ()]
-        efforts = tuple(level for level in levels if level in _EFFORTS)
+        # Its other levels, such as `ultra`, hand work to more agents.
+        efforts = tuple(level for level in levels if level in LEVELS_OR_NONE)
         return Model(
             "codex",
             model_id,
@@ -197,8 +195,8 @@ def _listed(catalogue: dict[str, Json]) -> list[str]:
 def _effort(call: Call, configured: str | None) -> str | None:
     levels = call.model.efforts
     if call.params.effort:
-        return nearest_effort(call.params.effort, levels or _USUAL_EFFORTS)
-    if configured in _EFFORTS and (configured in levels or not levels):
+        return nearest_effort(call.params.effort, levels or USUAL_LEVELS)
+    if configured in LEVELS_OR_NONE and (configured in levels or not levels):
         return configured
     # Left alone, its newest models hardly reason.
     return nearest_effort("max" if configured else "medium", levels)
