@@ -141,6 +141,13 @@ def test_a_cut_off_reply_is_refused_and_asked_for_again_in_short(world, first):
     assert (seat.edit_error, seat.truncated) == (None, False)
 
 
+def test_a_tiny_model_that_was_cut_off_gets_its_second_try_too(world):
+    whole = answer({"calc.py": FIXED})
+    world.provider.script("llama-1b", Say(whole, finish="length"), whole)
+    seat = run(world, panel="hub/llama-1b,hub/glm-5").panel[0]
+    assert (len(world.provider.seen("llama-1b")), seat.edit_error) == (2, None)
+
+
 def test_no_judge_is_paid_when_no_edits_apply(world):
     world.provider.script("*", MISS)
     done = run(world)

@@ -41,7 +41,7 @@ async def checked(plan: Plan, reply: Reply, change: Change | EditError) -> Reply
 
 async def read_edits(state: RunState, index: int, reply: Reply) -> Reply:
     change = await _change_of_seat(state, index, reply)
-    if isinstance(change, EditError) and _may_retry(state, index, reply):
+    if isinstance(change, EditError) and _may_retry(state):
         reply = await _ask_again(state, index, reply, change)
         change = await _change_of_seat(state, index, reply)
     reply = await checked(state.plan, reply, change)
@@ -59,11 +59,9 @@ async def _change_of_seat(state: RunState, index: int, reply: Reply) -> Change |
     return await change_in(plan, reply)
 
 
-def _may_retry(state: RunState, index: int, reply: Reply) -> bool:
-    if (state.hurry and state.hurry.is_set()) or not state.allowed(1):
-        return False
-    # A tiny model writes only whole files, so the same cap would cut it off again.
-    return not (reply.truncated and state.plan.panel[index].model.tiny)
+def _may_retry(state: RunState) -> bool:
+    hurried = state.hurry and state.hurry.is_set()
+    return not hurried and bool(state.allowed(1))
 
 
 async def _ask_again(state: RunState, index: int, first: Reply, error: EditError) -> Reply:
